@@ -1,0 +1,41 @@
+name: fempde
+channels:
+  - conda-forge
+dependencies:
+  - python 3.12.*
+  - fenics-dolfinx 0.11.*
+  - mpich
+  - petsc * real*
+  - libblas * *openblas  # unpinned, the solver picks BLIS with the slow reference LAPACK
+  - occt * novtk*        # keeps gmsh from pulling in VTK and Qt
+  - petsc4py
+  - slepc4py
+  - mpi4py
+  - python-gmsh
+  - numpy
+  - scipy
+  - numba
+  - scikit-sparse >=0.5
+  - arviz >=1
+  - xarray
+  - h5netcdf
+  - h5py
+  - matplotlib-base
+  - pandas
+  - openpyxl
+  - tifffile
+  - meshio
+  - pywavelets
+  - pydantic
+  - typer
+  - rich
+  - jinja2
+  - sympy
+  - threadpoolctl
+  - pip
+  - hatchling
+  - editables
+  - pytest
+  - hypothesis
+  - ruff
+  - mypy

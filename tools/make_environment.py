@@ -1,0 +1,57 @@
+"""Make the environment of environment.yml and install the checkout into it, without conda.
+
+Called by ./run as `make_environment.py PREFIX STAMP`. It needs only Python 3 and pip.
+"""
+
+import asyncio
+import fcntl
+import importlib
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+async def install_packages(prefix: Path) -> None:
+    import rattler
+    import yaml
+
+    wanted = yaml.safe_load((ROOT / "environment.yml").read_text())
+    machine = rattler.VirtualPackage.detect()
+    records = await rattler.solve(
+        wanted["channels"], wanted["dependencies"], virtual_packages=machine
+    )
+    await rattler.install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
+
+
+def pip_install(python: str, *arguments: str) -> None:
+    quiet = ["--quiet", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([python, "-m", "pip", "install", *quiet, *arguments], check=True)
+
+
+def main(prefix: Path, stamp: str) -> None:
+    record = prefix / ".made-from"
+    # Under mpirun every rank arrives here at once: one works and the others wait.
+    with (ROOT / "environment.yml").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        made_from = record.read_text() if record.exists() else ""
+        if made_from == stamp:
+            return
+        if made_from.partition("\n")[0] != stamp.partition("\n")[0]:
+            shutil.rmtree(prefix, ignore_errors=True)
+        print(f"Setting up {prefix} (a 600 MB download the first time) ...")
+        with tempfile.TemporaryDirectory() as installer:
+            pip_install(sys.executable, "--target", installer, "py-rattler", "pyyaml")
+            sys.path.insert(0, installer)
+            importlib.invalidate_caches()
+            asyncio.run(install_packages(prefix))
+        python = str(prefix / "bin" / "python")
+        pip_install(python, "--no-deps", "--no-build-isolation", "--editable", str(ROOT))
+        record.write_text(stamp)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2])
