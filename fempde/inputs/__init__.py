@@ -1,0 +1,1 @@
+"""Problem files, formulas, tables and image stacks, read into plain values."""
