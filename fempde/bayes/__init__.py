@@ -1,0 +1,1 @@
+"""Priors, the Laplace approximation and the sampler, for any likelihood on arrays."""

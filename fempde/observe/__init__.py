@@ -1,0 +1,1 @@
+"""From a solution to readings: designs, sensors, noise and compression."""

@@ -1,0 +1,1 @@
+"""The equation on a finite element space: matrices, solvers, eigenfunctions, the propagator."""

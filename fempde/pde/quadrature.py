@@ -1,0 +1,57 @@
+"""Quadrature over cells and facets, with positive weights."""
+
+from dataclasses import dataclass
+
+import basix
+import numpy as np
+
+from fempde.arrays import Array, Indices
+from fempde.domain.mesh import Mesh
+
+SIMPLEX = {
+    1: basix.CellType.interval,
+    2: basix.CellType.triangle,
+    3: basix.CellType.tetrahedron,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Quadrature:
+    """One reference rule, mapped into some cells of a mesh."""
+
+    reference: Array  # (q, dimension)
+    points: Array  # (cells * q, coordinates)
+    weights: Array  # (cells, q)
+
+
+def reference_rule(dimension: int, degree: int) -> tuple[Array, Array]:
+    """Points and weights on the reference simplex that are exact to `degree`."""
+    if dimension == 0:
+        return np.zeros((1, 0)), np.ones(1)
+    # basix's default rules have negative weights, which would make M_f indefinite for a sharp f.
+    tabulated = dimension > 1 and degree <= 15
+    rule = basix.QuadratureType.xiao_gimbutas if tabulated else basix.QuadratureType.gauss_jacobi
+    points, weights = basix.make_quadrature(SIMPLEX[dimension], degree, rule=rule)
+    return points, weights
+
+
+def over_cells(mesh: Mesh, cells: Indices, degree: int) -> Quadrature:
+    reference, weights = reference_rule(mesh.dimension, degree)
+    x, jacobian = mesh.map(reference, cells)
+    return Quadrature(reference, x.reshape(-1, x.shape[-1]), weights * _volume(jacobian))
+
+
+def over_facet(mesh: Mesh, cells: Indices, facet: int, degree: int) -> Quadrature:
+    """The rule on the local facet of this number in each of the cells."""
+    simplex = SIMPLEX[mesh.dimension]
+    corners = basix.geometry(simplex)[basix.topology(simplex)[mesh.dimension - 1][facet]]
+    edges = corners[1:] - corners[0]
+    on_facet, weights = reference_rule(mesh.dimension - 1, degree)
+    reference = corners[0] + on_facet @ edges
+    x, jacobian = mesh.map(reference, cells)
+    return Quadrature(reference, x.reshape(-1, x.shape[-1]), weights * _volume(jacobian @ edges.T))
+
+
+def _volume(jacobian: Array) -> Array:
+    """sqrt(det(J^T J)), which serves curves and surfaces too."""
+    return np.sqrt(np.linalg.det(jacobian.mT @ jacobian))

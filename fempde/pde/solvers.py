@@ -1,0 +1,57 @@
+"""Solvers for symmetric positive definite matrices on the pattern of a space."""
+
+import os
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+import scipy.sparse as sp
+from sksparse import cholmod
+
+from fempde.arrays import Array
+from fempde.pde.space import Space
+
+LARGEST_DIRECT_3D = 100_000  # unknowns; beyond it a factorisation costs more than conjugate gradients
+
+type Solve = Callable[[Array], Array]
+"""Takes a block of loads, one a row and zero at the fixed dofs, to the block of solutions."""
+
+
+class SolverFailure(ArithmeticError):
+    """The matrix was not positive definite, or the iteration did not converge."""
+
+
+class Solver(Protocol):
+    def factorise(self, entries: Array) -> Solve: ...
+
+
+def make_solver(space: Space, fixed: Array) -> Solver:
+    """The best solver for this space, with the dofs marked in `fixed` held at zero."""
+    iterative = space.mesh.dimension == 3 and space.unknowns > LARGEST_DIRECT_3D
+    asked = any(key in os.environ.get("PETSC_OPTIONS", "") for key in ("-ksp_", "-pc_"))
+    if space.comm.size == 1 and not iterative and not asked:
+        return Cholesky(space, fixed)
+    from fempde.pde.distributed import Krylov
+
+    return Krylov(space, fixed, iterative=iterative)
+
+
+class Cholesky:
+    """CHOLMOD on one rank. The pattern is analysed once."""
+
+    def __init__(self, space: Space, fixed: Array) -> None:
+        rows, columns = space.pattern.rows, space.pattern.columns
+        self._kept = np.flatnonzero((rows == columns) | ~(fixed[rows] | fixed[columns]))
+        starts = np.searchsorted(rows[self._kept], np.arange(space.size + 1)).astype(np.int32)
+        arrays = space.mass[self._kept], columns[self._kept].astype(np.int32), starts
+        self._matrix = sp.csc_array(arrays, shape=(space.size, space.size))
+        self._analysis = cholmod.CholeskyFactor(self._matrix)
+
+    def factorise(self, entries: Array) -> Solve:
+        entries.take(self._kept, out=self._matrix.data, mode="clip")
+        factor = self._analysis.copy()  # a used factor is simplicial, and slow to use again
+        try:
+            factor.factorize(self._matrix)
+        except cholmod.CholmodError as error:
+            raise SolverFailure(str(error)) from error
+        return lambda loads: factor.solve(loads.T).T

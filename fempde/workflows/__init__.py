@@ -1,0 +1,1 @@
+"""What users call: solve, simulate, fit, information and the studies."""

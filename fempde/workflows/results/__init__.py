@@ -1,0 +1,1 @@
+"""What the workflows return, and how each result is shown and stored."""
