@@ -1,0 +1,115 @@
+"""The domain as users state it: a box, a named shape, a mesh file or a dolfinx mesh."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fempde.arrays import Array
+from fempde.domain.boxes import box_counts, box_mesh
+from fempde.domain.mesh import Mesh
+from fempde.errors import InputError
+
+_DEFAULT_CELLS = {1: 32, 2: 16, 3: 6}
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """A region of space, and the means to mesh it.
+
+    `cells` and `degree` pin the resolution and the degree of the elements. Where they are None,
+    fempde chooses.
+    """
+
+    name: str
+    dimension: int
+    bounds: Array
+    cells: int | None = None
+    degree: int | None = None
+    is_box: bool = False
+    periodic: tuple[bool, ...] = ()
+    files: tuple[Path, ...] = ()
+    supplied: Mesh | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        _check_whole("cells", self.cells, 1)
+        _check_whole("degree", self.degree, 1, 4)
+        if self.is_box and self.cells is not None:
+            box_counts(self.bounds, self.periodic, int(self.cells))
+
+    @staticmethod
+    def box(
+        bounds: ArrayLike,
+        *,
+        periodic: bool | Sequence[bool] = False,
+        cells: int | None = None,
+        degree: int | None = None,
+    ) -> "Domain":
+        """An interval, rectangle or box, given as [low, high] for each axis.
+
+        Its sides are left and right (x), bottom and top (y), back and front (z).
+        """
+        ends = _box_bounds(bounds)
+        flags = (
+            list(periodic)
+            if isinstance(periodic, Sequence | np.ndarray)
+            else [periodic] * len(ends)
+        )
+        if len(flags) != len(ends) or not all(isinstance(flag, bool | np.bool_) for flag in flags):
+            raise InputError(
+                f"periodic must be true, false, or one of those for each of the box's "
+                f"{len(ends)} axes, not {periodic!r}"
+            )
+        wraps = tuple(map(bool, flags))
+        return Domain("box", len(ends), ends, cells, degree, is_box=True, periodic=wraps)
+
+    @property
+    def meshed(self) -> bool:
+        """Whether the user supplied the mesh."""
+        return self.supplied is not None
+
+    def mesh(self, cells: int | None = None, order: int = 2) -> Mesh:
+        """A mesh with `cells` along a box's longest side, or across a shape.
+
+        `order` is that of a shape's curved cells. A supplied mesh is given as it is.
+        """
+        if self.supplied is not None:
+            return self.supplied
+        _check_whole("cells", cells, 1)
+        _check_whole("the order of curved cells", order, 1, 4)
+        count = int(cells or self.cells or _DEFAULT_CELLS[self.dimension])
+        return _box_mesh(self.bounds.tobytes(), self.periodic, count)
+
+
+@lru_cache(maxsize=8)
+def _box_mesh(bounds: bytes, periodic: tuple[bool, ...], cells: int) -> Mesh:
+    return box_mesh(np.frombuffer(bounds).reshape(-1, 2), periodic, cells)
+
+
+def _box_bounds(bounds: ArrayLike) -> Array:
+    wanted = f"a box needs [low, high] for each of one to three axes, not {bounds!r}"
+    try:
+        ends = np.array(bounds, dtype=float, ndmin=2)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(wanted) from None
+    if ends.shape[1:] != (2,) or not 1 <= len(ends) <= 3:
+        raise InputError(wanted)
+    for axis, (low, high) in zip("xyz", ends):
+        place = f"the box runs from {low:.15g} to {high:.15g} along {axis}"
+        if not -np.inf < low < high < np.inf:
+            raise InputError(f"{place}: the ends must be finite, and the first the lower")
+        if not max(1e-10 * abs(low), 1e-50) < high - low < 1e50:
+            raise InputError(f"{place}, which rounding cannot resolve: change the origin or units")
+    return ends
+
+
+def _check_whole(name: str, value: Any, least: int, most: float = np.inf) -> None:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if value is not None and not (whole and least <= value <= most):
+        span = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}")

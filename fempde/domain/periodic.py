@@ -1,0 +1,64 @@
+"""Periodic meshes: their periods, and whether joining their seams leaves a valid mesh."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fempde.arrays import Array
+from fempde.domain.topology import all_facets, facing, label_sets
+from fempde.errors import InputError
+
+if TYPE_CHECKING:
+    from fempde.domain.mesh import Mesh
+
+
+def periods(mesh: "Mesh") -> Array:
+    """Independent translations (k, gdim) that carry one side of a seam onto the other."""
+    basis = np.empty((0, mesh.points.shape[1]))
+    if mesh.joined is None:
+        return basis
+    other = facing(mesh.joined_vertices)
+    seam = np.flatnonzero((other >= 0) & (facing(mesh.vertices) < 0))
+    sides = all_facets(mesh.vertices)[[seam, other[seam]]]
+    sides = np.take_along_axis(sides, np.argsort(mesh.joined[sides]), axis=-1)
+    shifts = mesh.points[sides[0]] - mesh.points[sides[1]]
+    small = 1e-6 * np.linalg.norm(shifts[:, 0], axis=1)
+    translated = np.ptp(shifts, axis=1).max(axis=1) < small  # the others are turned
+    shifts, small = shifts[translated, 0], small[translated]
+    while True:
+        across = shifts - shifts @ np.linalg.pinv(basis) @ basis
+        shifts, small = (each[np.linalg.norm(across, axis=1) > small] for each in (shifts, small))
+        if len(shifts) == 0:
+            return basis
+        basis = np.vstack([basis, shifts[np.linalg.norm(shifts, axis=1).argmin()]])
+
+
+def check_joining(mesh: "Mesh", source: str, turns: Sequence[Array] | None = None) -> None:
+    """Refuse a mesh so coarse that different edges, facets or cells get the same vertices.
+
+    dolfinx would corrupt its memory on it. `turns` are the rotations of the seams, if known.
+    """
+    vertices = mesh.joined_vertices
+    sharing = [np.bincount(label_sets(all_facets(each))[1]) for each in (vertices, mesh.vertices)]
+    if (
+        (np.diff(np.sort(vertices, axis=1)) == 0).any()
+        or len(label_sets(vertices)[0]) < len(vertices)
+        or sharing[0].max() > max(2, sharing[1].max())
+        or (turns is not None and not _joined_edges_are_copies(mesh, turns))
+    ):
+        raise InputError(
+            f"{source}: the periodic mesh is too coarse; "
+            "it needs at least three cells across each period"
+        )
+
+
+def _joined_edges_are_copies(mesh: "Mesh", turns: Sequence[Array]) -> bool:
+    pairs = list(combinations(range(mesh.dimension + 1), 2))
+    ends, joined = (each[:, pairs].reshape(-1, 2) for each in (mesh.vertices, mesh.joined_vertices))
+    edges = (mesh.points[ends[:, 1]] - mesh.points[ends[:, 0]]) * np.sign(np.diff(joined))
+    first, labels = label_sets(joined)
+    images = [np.eye(edges.shape[1]), *turns, *(turn.T for turn in turns)]
+    misfits = [np.linalg.norm(edges @ image - edges[first[labels]], axis=1) for image in images]
+    return bool((np.min(misfits, axis=0) < 1e-3 * np.linalg.norm(edges, axis=1)).all())

@@ -1,0 +1,72 @@
+"""How far the true boundary or surface may lie from the flat facets that stand for it.
+
+A chord of length h sags below an arc of curvature k by k h^2 s (1 - s) / 2 at the fraction s
+of its length. The curvature is read from the angles between neighbouring facets.
+"""
+
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fempde.arrays import Array, Indices
+from fempde.domain import simplex
+from fempde.domain.topology import all_facets, facing
+
+if TYPE_CHECKING:
+    from fempde.domain.mesh import Mesh
+
+_CORNER = np.radians(55)  # a sharper bend is taken to be meant
+
+
+def cell_curvatures(mesh: "Mesh") -> Array:
+    """For each cell, the curvature of the surface or the convex boundary that it touches."""
+    curvatures = np.zeros(len(mesh.cells))
+    if mesh.points.shape[1] > mesh.dimension:
+        curvatures = _curvatures(mesh.points, mesh.vertices, None)
+    if mesh.dimension > 1 and len(mesh.exterior):
+        cell, facet = mesh.exterior.T
+        facets = mesh.vertices[cell[:, None], simplex.facet_vertices(mesh.dimension)[facet]]
+        inward = _altitudes(mesh.points[mesh.vertices[cell]])[np.arange(len(cell)), facet]
+        along_boundary = _curvatures(mesh.points, facets, inward)
+        np.maximum.at(curvatures, cell, along_boundary)
+    return curvatures
+
+
+def sag(corners: Array, reference: Array, curvatures: Array) -> Array:
+    """Twice the expected gap at a point of each cell, since the curvature is only estimated."""
+    weights = simplex.barycentric(reference)
+    spread = sum(
+        weights[:, i] * weights[:, j] * ((corners[:, i] - corners[:, j]) ** 2).sum(axis=1)
+        for i, j in combinations(range(corners.shape[1]), 2)
+    )
+    return curvatures * spread
+
+
+def _curvatures(points: Array, pieces: Indices, inward: Array | None) -> Array:
+    """The curvature of each flat piece. Given `inward`, only bends to that side count."""
+    count = pieces.shape[1]
+    altitudes = _altitudes(points[pieces]).reshape(pieces.size, -1)
+    heights = np.linalg.norm(altitudes, axis=1)
+    directions, other = altitudes / heights[:, None], facing(pieces)
+    bends = directions + directions[other]
+    angles = 2 * np.arcsin(np.minimum(np.linalg.norm(bends, axis=1) / 2, 1))
+    at_ridges = np.where(
+        (other >= 0) & (angles < _CORNER), angles * count / (heights + heights[other]), np.nan
+    )
+    if inward is not None:
+        at_ridges *= (bends * np.repeat(inward, count, axis=0)).sum(axis=1) > 0
+    # A flat side that ends in a blunt corner bends at some of its vertices, a curved one at all.
+    at_vertices = np.full(len(points), np.nan)
+    for vertex in all_facets(pieces).T:
+        np.fmax.at(at_vertices, vertex, at_ridges)
+    greatest = np.fmax.reduce(at_ridges.reshape(pieces.shape), axis=1)
+    return np.nan_to_num(np.minimum(greatest, np.fmin.reduce(at_vertices[pieces], axis=1)))
+
+
+def _altitudes(corners: Array) -> Array:
+    """For each facet of each simplex, the perpendicular from it to the opposite vertex."""
+    inverse = simplex.left_inverse(simplex.edge_vectors(corners))
+    gradients = np.concatenate([-inverse.sum(axis=1, keepdims=True), inverse], axis=1)
+    gradients = gradients[:, simplex.opposite_vertices(corners.shape[1] - 1)]
+    return gradients / (gradients**2).sum(axis=2, keepdims=True)
