@@ -1,0 +1,1 @@
+"""Files on disk, figures and the report, made from plain values."""

@@ -1,0 +1,127 @@
+"""The one look of every figure. It needs no display and changes no setting of matplotlib.
+
+A figure is one panel, so that a page can reflow them. Margins are fixed and ticks are few because
+measuring text is most of what matplotlib spends.
+"""
+
+import io
+import math
+import warnings
+from typing import Any, cast
+
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from fempde.output.digits import shown
+
+BLUE, ORANGE, GREEN, RED, PURPLE = "#1f63a8", "#d9730d", "#27875f", "#c23b3b", "#7b56b3"
+INK, GREY, PALE = "#23292f", "#8b949e", "#c9dcf0"
+COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, "#1597a8", "#a3762b", "#c4559b")
+SIZE, DPI, FONT = (4.2, 3.0), 170, 9
+_BOX = (0.165, 0.15, 0.795, 0.75)
+
+
+class Panel(Figure):
+    """A figure that a notebook shows, though pyplot does not know of it."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+def panel(
+    ax: Axes | None,
+    x: str,
+    y: str,
+    *,
+    log: str = "",
+    box: tuple[float, float, float, float] = _BOX,
+    size: tuple[float, float] = SIZE,
+) -> Axes:
+    """Labels `ax`, or the axes of a new figure. `log` holds "x", "y" or both."""
+    if ax is None:
+        ax = Panel(figsize=size, dpi=DPI, facecolor="white", layout="none").add_axes(box)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines[["left", "bottom"]].set_color(GREY)
+        ax.tick_params(labelsize=FONT - 0.5, color=GREY, labelcolor=INK, length=2.5, pad=2)
+        # Placed by hand, labels and titles need no second pass over the ticks.
+        ax.xaxis.set_label_coords(box[0] + box[2] / 2, 0.2 / size[1], ax.figure.transFigure)
+        ax.yaxis.set_label_coords(0.19 / size[0], box[1] + box[3] / 2, ax.figure.transFigure)
+        ax.set_title("", y=1)
+    for name, axis, label in (("x", ax.xaxis, x), ("y", ax.yaxis, y)):
+        axis.set_label_text(literal(label), fontsize=FONT, color=INK)
+        if name in log:
+            ax.set(**{f"{name}scale": "log"})
+            axis.set_major_locator(_Decades(numticks=6))
+            axis.set_major_formatter(FuncFormatter(lambda value, _: _logarithmic(value)))
+            axis.set_minor_locator(NullLocator())
+        else:
+            axis.set_major_locator(few_ticks())
+    return ax
+
+
+def few_ticks(count: int = 4) -> MaxNLocator:
+    return MaxNLocator(count, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3)
+
+
+class _Decades(LogLocator):
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        if vmax > 100 * vmin:
+            return super().tick_values(vmin, vmax)
+        if vmax > 5 * vmin:
+            return LogLocator(subs=(1, 2, 5), numticks=9).tick_values(vmin, vmax)
+        return few_ticks().tick_values(vmin, vmax)
+
+
+def _logarithmic(value: float) -> str:
+    return (
+        shown(value)
+        if not 1e3 <= value < math.inf
+        else f"{value:.2e}".replace(".00", "").replace("+0", "").replace("+", "")
+    )
+
+
+def literal(text: str) -> str:
+    """Text that matplotlib will not read as mathematics."""
+    printable = "".join(each if each.isprintable() or each == "\n" else "?" for each in text)
+    return printable.replace("$", r"\$")
+
+
+def finish(ax: Axes, *, columns: int = 4) -> Figure:
+    """Puts the legend, if anything has a label, above the axes, where it hides nothing."""
+    handles, labels = ax.get_legend_handles_labels()
+    if handles:
+        legend(ax, handles, labels, columns=columns)
+    return cast(Figure, ax.get_figure(root=True))
+
+
+def legend(ax: Axes, handles: list[Any], labels: list[str], *, columns: int = 4) -> None:
+    ax.legend(
+        handles,
+        [literal(label) for label in labels],
+        loc="lower right",
+        bbox_to_anchor=(1.02, 1.0),
+        ncols=columns,
+        frameon=False,
+        fontsize=FONT - 1,
+        labelcolor=INK,
+        handlelength=1.3,
+        handletextpad=0.4,
+        columnspacing=1.0,
+        labelspacing=0.2,
+        borderaxespad=0.1,
+    )
+
+
+def png(figure: Figure) -> bytes:
+    from PIL import Image
+
+    canvas = FigureCanvasAgg(figure)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in another script
+        canvas.draw()
+    image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
+    stream = io.BytesIO()
+    image.convert("RGB").save(stream, "png", compress_level=1)
+    return stream.getvalue()
