@@ -13,13 +13,11 @@ def require_file(path: Path) -> None:
     try:
         if path.is_file():
             return
-        if path.exists():
-            raise InputError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}.")
         neighbours = [other.name for other in path.parent.glob("*")]
-    except (OSError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"{str(path)!r} cannot be opened: {error}") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened: {error.strerror}.") from None
+    if path.exists():
+        raise InputError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}.")
     hint = suggestion(path.name, neighbours)
     raise InputError(f"{path} does not exist." + (f" {hint}" if hint.endswith("?") else ""))
 

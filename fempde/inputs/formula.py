@@ -172,12 +172,12 @@ class _Translator:
     def look_up(self, name: str, column: int) -> float | str:
         if name in self.variables:
             return name
-        if name in CONSTANTS:
-            return CONSTANTS[name]
         if name in FUNCTIONS:
             self.refuse(column, f"{name} is a function: write {name}(...).")
-        hint = suggestion(name, [*self.variables, *CONSTANTS])
-        self.refuse(column, f"the name {shown(name)} is unknown here. {hint}")
+        if name not in CONSTANTS:
+            hint = suggestion(name, [*self.variables, *CONSTANTS])
+            self.refuse(column, f"the name {shown(name)} is unknown here. {hint}")
+        return CONSTANTS[name]
 
     def function(self, name: str, count: int, column: int) -> Operation:
         if name in self.variables or name in CONSTANTS:

@@ -1,36 +1,153 @@
-"""Tables of readings."""
+"""Tables of readings: one reading a row, or one column a sensor."""
 
+from __future__ import annotations
+
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fempde.arrays import Array, Indices
 from fempde.errors import InputError
-from fempde.inputs.files import require_file
+from fempde.inputs.body import readings_only
+from fempde.inputs.column import Column
+from fempde.inputs.delimited import read_body
+from fempde.inputs.files import read_text, require_few_enough
+from fempde.inputs.header_line import Header, find_header
+from fempde.inputs.layout import Layout, check_units, clean_header, find_layout
+from fempde.inputs.messages import listed
+from fempde.inputs.numerals import read_numbers
 from fempde.inputs.options import TableOptions
 from fempde.inputs.readings import Readings
+from fempde.inputs.stamps import holds_stamps, read_stamps
+from fempde.inputs.workbook import read_sheets
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_MEGABYTES = 4000
+_NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".npz", ".mat", ".gz", ".zip")
+# What loggers write in place of a reading.
+_CODES = np.array([-999, -999.9, -999.99, -9999, -9999.9, -99999, 9999, 99999, -32768, 9.9e37])
 
 
 def read_table(path: Path, options: TableOptions, *, with_values: bool = True) -> Readings:
-    import pandas as pd
+    """The entries of a text file or a workbook, in its order. Without values, they are zero."""
+    source = path.name
+    if path.suffix.lower() in _NOT_READ:
+        raise InputError(f"{source}: this format is not read. Save the table as .csv or .xlsx.")
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        text, header = _only_table(path, options, with_values)
+    else:
+        text = read_text(path, megabytes=MAX_MEGABYTES)
+        header = find_header(text, options, with_values, source)
+    frame, notes = readings_only(read_body(text, header, options, source), header, source)
+    readings = _readings(frame, header, options, source, with_values)
+    return replace(readings, notes=notes + readings.notes)
 
-    require_file(path)
-    return _readings(pd.read_csv(path), path.name, 2, with_values)
+
+def _only_table(path: Path, options: TableOptions, with_values: bool) -> tuple[str, Header]:
+    tables, faults = {}, []
+    for name, text in read_sheets(path, options.sheet, options.decimal).items():
+        try:
+            tables[name] = text, find_header(text, options, with_values, path.name)
+        except InputError as error:
+            faults.append((len(text), error))
+    if len(tables) > 1:
+        raise InputError(
+            f"{path.name} has readings on the sheets {listed(map(repr, tables))}. "
+            'Choose one with sheet = "..." in [data].'
+        )
+    if not tables:
+        raise max(faults, key=lambda fault: fault[0])[1]
+    return tables.popitem()[1]
 
 
-def read_frame(frame: Any, options: TableOptions) -> Readings:
-    return _readings(frame, "the readings", 0, True)
+def read_frame(frame: pd.DataFrame, options: TableOptions) -> Readings:
+    source = "the readings"
+    if any(frame.index.names) and not set(frame.index.names) & set(frame.columns):
+        frame = frame.reset_index()
+    names = clean_header([str(name) for name in frame.columns])
+    header = Header(names, find_layout(names, options, True, source), ",", 0)
+    frame = frame.set_axis(range(len(names)), axis=1).reset_index(drop=True)
+    for i in header.layout.used:
+        if frame[i].dtype.kind == "m":
+            frame[i] = frame[i].dt.total_seconds()
+    return _readings(frame, header, options, source, True)
 
 
-def _readings(frame: Any, source: str, first_row: int, with_values: bool) -> Readings:
-    for name in "txu" if with_values else "tx":
-        if name not in frame:
-            raise InputError(f"{source} has no column {name}.")
-    return Readings(
-        frame["t"].to_numpy(float),
-        frame[[name for name in "xyz" if name in frame]].to_numpy(float),
-        frame["u"].to_numpy(float) if with_values else np.zeros(len(frame)),
-        np.arange(len(frame)) + first_row,
-        frame["sd"].to_numpy(float) if "sd" in frame else None,
-        source,
-    )
+def _readings(
+    frame: pd.DataFrame, header: Header, options: TableOptions, source: str, with_values: bool
+) -> Readings:
+    layout, rows = header.layout, frame.index.to_numpy()
+    notes = check_units(header.names, layout, bool(options.sensors), source)
+    if with_values:
+        notes += _unused_note(header.names, layout, source)
+    *dates, clock = (_column(frame[i], header.names[i], source) for i in layout.time)
+    others = [_column(frame[i], header.names[i], source) for i in layout.others.values()]
+    if clock.is_text and (options.time_format or holds_stamps(clock)):
+        if dates:
+            clock = _joined(dates[0], clock)
+        times, first = read_stamps(clock, options.time_format)
+        notes += (f"Times in {source} are counted in seconds from {first}.",)
+        numbers = read_numbers(others, options.decimal, header.separator)
+    elif dates and options.columns and options.columns.t:
+        raise InputError(f"{source}: column {clock.name!r} must hold times of day, as 14:30:00.")
+    else:
+        times, *numbers = read_numbers([clock, *others], options.decimal, header.separator)
+
+    filled = ~np.logical_and.reduce([np.isnan(column) for column in (times, *numbers)])
+    times, rows = times[filled], rows[filled]
+    columns = {key: column[filled] for key, column in zip(layout.others, numbers)}
+    if options.sensors:
+        count = len(options.sensors)
+        require_few_enough(count * len(times), "readings", source)
+        points = np.tile(list(options.sensors.values()), (len(times), 1))
+        times, rows = np.repeat(times, count), np.repeat(rows, count)
+        values, sd = np.column_stack(list(columns.values())).ravel(), None
+    else:
+        points = np.column_stack([columns[axis] for axis in "xyz" if axis in columns])
+        values, sd = columns.get("u", np.zeros(len(times))), columns.get("sd")
+    if with_values:
+        values = _without_codes(values, rows, options.missing, source)
+    names = {place: name for name, place in options.sensors.items()} if options.sensors else None
+    return Readings(times, points, values, rows, sd, source, notes, names)
+
+
+def _column(cells: pd.Series, name: str, source: str) -> Column:
+    if cells.dtype.kind in "iuf":
+        values = cells.to_numpy(float, na_value=np.nan)
+    else:
+        values = cells.astype(str).to_numpy(object, na_value="")
+    return Column(name, values, cells.index.to_numpy(), source)
+
+
+def _joined(dates: Column, clock: Column) -> Column:
+    # A workbook holds a date as its midnight.
+    days = [str(cell).strip().removesuffix("T00:00:00") for cell in dates.cells]
+    cells = [
+        f"{day} {time.strip()}" if time.strip() else "" for day, time in zip(days, clock.cells)
+    ]
+    return replace(clock, cells=np.array(cells, dtype=object))
+
+
+def _unused_note(names: list[str], layout: Layout, source: str) -> tuple[str, ...]:
+    unused = [repr(name) for i, name in enumerate(names) if name and i not in layout.used]
+    return (f"Columns of {source} that are not used: {listed(unused)}.",) if unused else ()
+
+
+def _without_codes(
+    values: Array, rows: Indices, missing: tuple[float, ...] | None, source: str
+) -> Array:
+    if missing is not None:
+        return np.where(np.isin(values, missing), np.nan, values)
+    coded = np.isin(values, _CODES)
+    if coded.any():
+        code, rest = values[coded.argmax()], values[~coded & ~np.isnan(values)]
+        if len(rest) and np.abs(rest - code).min() > abs(code) / 2:
+            raise InputError(
+                f"{source}, row {rows[coded.argmax()]}: {code:g} looks like a code for a missing "
+                f"reading. Give missing = [{code:g}] in [data], or missing = [] if it is real."
+            )
+    return values

@@ -32,7 +32,7 @@ class Section(BaseModel):
 
     @classmethod
     def known_keys(cls) -> list[str]:
-        keys = []
+        keys: list[str] = []
         for name, field in cls.model_fields.items():
             alias = field.validation_alias
             keys += map(str, alias.choices) if isinstance(alias, AliasChoices) else [name]
