@@ -1,1 +1,57 @@
+"""Infer diffusivity and absorption from noisy readings, with intervals that cover."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from fempde import spde as spde
+    from fempde.domain.domain import Domain as Domain
+    from fempde.errors import InputError as InputError
+    from fempde.errors import Stopped as Stopped
+    from fempde.inputs.observations import Observations as Observations
+    from fempde.observe.design import Design as Design
+    from fempde.pde.equation import Flux as Flux
+    from fempde.pde.equation import Transfer as Transfer
+    from fempde.workflows.fit import fit as fit
+    from fempde.workflows.information import information as information
+    from fempde.workflows.job import Job as Job
+    from fempde.workflows.prior import Prior as Prior
+    from fempde.workflows.problem import Problem as Problem
+    from fempde.workflows.results.load import load as load
+    from fempde.workflows.simulate import simulate as simulate
+    from fempde.workflows.study import study as study
+
+# Each name is imported at its first use, so that `fempde --help` does not wait for dolfinx.
+_HOMES = {
+    "Design": "observe.design",
+    "Domain": "domain.domain",
+    "Flux": "pde.equation",
+    "InputError": "errors",
+    "Job": "workflows.job",
+    "Observations": "inputs.observations",
+    "Prior": "workflows.prior",
+    "Problem": "workflows.problem",
+    "Stopped": "errors",
+    "Transfer": "pde.equation",
+    "fit": "workflows.fit",
+    "information": "workflows.information",
+    "load": "workflows.results.load",
+    "simulate": "workflows.simulate",
+    "study": "workflows.study",
+}
+
+__all__ = [*_HOMES, "spde"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "spde":
+        return import_module("fempde.spde")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fempde' has no attribute {name!r}")
+    return getattr(import_module(f"fempde.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,7 +1,6 @@
 """A checkpoint: one .npz file with a JSON outline of the state and the arrays that it names."""
 
 import json
-import os
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fempde.errors import InputError
+from fempde.output.files import atomic
 
 FORMAT = 1
 
@@ -20,15 +20,8 @@ def write_checkpoint(path: Path, inputs: dict[str, str], state: State) -> None:
     arrays: list[np.ndarray] = []
     outline = {"format": FORMAT, "inputs": inputs, "state": _flatten(state, arrays)}
     text = np.frombuffer(json.dumps(outline).encode(), np.uint8)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            np.savez(file, *arrays, outline=text, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, *arrays, outline=text, allow_pickle=False)
 
 
 def read_checkpoint(path: Path, inputs: dict[str, str]) -> State:

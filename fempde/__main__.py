@@ -1,0 +1,3 @@
+from fempde.cli.main import main
+
+main()

@@ -1,0 +1,108 @@
+"""The commands `demo` and `init`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fempde.cli.options import Force, Json, Seed
+from fempde.demos import DEMOS, Demo
+from fempde.errors import InputError
+from fempde.inputs.messages import suggestion
+
+app = typer.Typer()
+
+_Out = Annotated[
+    Path | None,
+    typer.Option("--out", metavar="DIR", help="The folder to write. Default: NAME-COMMAND."),
+]
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def demo(
+    context: typer.Context,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[NAME]", hidden=True)] = None,
+    listing: Annotated[bool, typer.Option("--list", help="Name the demos.")] = False,
+    out: _Out = None,
+    as_json: Json = False,
+    seed: Seed = 0,
+    force: Force = False,
+) -> None:
+    """Run a packaged demo on data that it simulates.
+
+    Other options, such as --method or --ess, go to the command that the demo runs.
+    """
+    if listing:
+        width = max(len(each.name) for each in DEMOS)
+        lines = "\n".join(f"{each.name:{width}}  {each.about}" for each in DEMOS)
+        print(json.dumps({each.name: each.about for each in DEMOS}) if as_json else lines)
+        return
+    words = list(words or [])
+    chosen = _named(words.pop(0)) if words and not words[0].startswith("-") else DEMOS[0]
+    words += [f"--out={out or f'{chosen.name}-demo'}", f"--seed={seed}"]
+    words += ["--json"] * as_json + ["--force"] * force
+    program = context.find_root().command
+    with program.make_context("fempde", [*chosen.arguments, *words]) as inner:
+        program.invoke(inner)
+
+
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(metavar="[NAME]", help="The demo to start from.")] = DEMOS[
+        0
+    ].name,
+    out: _Out = None,
+    as_json: Json = False,
+    seed: Seed = 0,
+    force: Annotated[bool, typer.Option("--force", hidden=True)] = False,
+) -> None:
+    """Start a commented problem file from a demo, with readings to fit.
+
+    It never replaces a file.
+    """
+    from fempde.workflows.job import Job
+
+    chosen = _named(name)
+    folder = out or Path(f"{chosen.name}-init")
+    files = Job().on_lead(lambda: _start(chosen, folder, seed))
+    options = "" if chosen.command == "fit" else chosen.options
+    command = f"fempde {chosen.command} {files[0]} {options}".rstrip()
+    text = f"Wrote {' and '.join(files)}. Next:\n    {command}"
+    print(json.dumps({"files": files, "next": command}) if as_json else text)
+
+
+def _named(name: str) -> Demo:
+    by_name = {each.name: each for each in DEMOS}
+    if name not in by_name:
+        raise InputError(f"There is no demo {name!r}. {suggestion(name, by_name)}")
+    return by_name[name]
+
+
+def _start(chosen: Demo, folder: Path, seed: int) -> list[str]:
+    from fempde.output.files import write_bytes
+    from fempde.workflows.job import require_writable
+
+    require_writable(folder)
+    contents = {folder / "problem.toml": chosen.path.read_bytes()}
+    if not chosen.command.startswith("spde"):
+        contents[folder / "readings.csv"] = _readings(chosen, seed)
+    for path, content in contents.items():
+        if path.exists() and not (path.is_file() and path.read_bytes() == content):
+            raise InputError(
+                f"{path} exists, and init never replaces a file. Move it, or give another --out."
+            )
+    for path, content in contents.items():
+        write_bytes(path, content)
+    return [str(path) for path in contents]
+
+
+def _readings(chosen: Demo, seed: int) -> bytes:
+    from mpi4py import MPI
+
+    from fempde.inputs.problem_file import read_problem_file
+    from fempde.workflows.from_file import domain_of, simulated_readings
+
+    file = read_problem_file(chosen.path, data_must_exist=False)
+    readings = simulated_readings(file, domain_of(file.domain), seed, MPI.COMM_SELF)
+    return readings.to_frame().to_csv(index=False, lineterminator="\n").encode()

@@ -1,0 +1,200 @@
+"""The commands `fit`, `information` and `study`."""
+
+from collections.abc import Sequence
+from math import isfinite
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from fempde.cli import problems
+from fempde.cli.options import (
+    Ess,
+    Force,
+    Json,
+    MaxTime,
+    Method,
+    Out,
+    ProblemPath,
+    RanksPerChain,
+    Seed,
+    UnusedSeed,
+)
+from fempde.cli.request import Request
+from fempde.cli.runner import run
+from fempde.errors import InputError
+
+if TYPE_CHECKING:
+    from fempde.workflows.job import Job
+    from fempde.workflows.results.base import Result
+
+app = Typer()
+
+STUDY_ESS = 400
+
+
+@app.command()
+def fit(
+    problem: ProblemPath,
+    method: Method = "hmc",
+    ess: Ess = None,
+    simulated: Annotated[
+        bool, Option("--simulated", help="Fit readings drawn from [truth] under [design].")
+    ] = False,
+    out: Out = None,
+    as_json: Json = False,
+    seed: Seed = 0,
+    force: Force = False,
+    ranks_per_chain: RanksPerChain = 1,
+    max_time: MaxTime = None,
+) -> None:
+    """Infer theta and f from the readings in [data].
+
+    Run again, it resumes, extends to a larger --ess, or shows the finished result.
+    """
+    source = ("truth", "design") if simulated else ("data",)
+    file = problems.read(problem, "fit", *source)
+    ess, chains = ess or file.sampler.ess, file.sampler.chains
+    request = Request(
+        "fit",
+        sections=("equation", "prior", *source, *(["data"] if simulated else [])),
+        choices={"the seed": seed, "the method": method, "the number of chains": chains},
+        goal=(ess, file.truth),
+        writes=("report.html", "posterior.nc"),
+        resumable=True,
+    )
+    request, domain = problems.with_domain(request, file)
+
+    def work(job: "Job") -> "Result":
+        from fempde.workflows import from_file
+        from fempde.workflows.fit import fit
+
+        if simulated:
+            job.report("Simulating the readings")
+            readings = from_file.simulated_readings(file, domain, seed, job.groups.within)
+        else:
+            assert file.data is not None
+            readings = file.data.read()
+        return fit(
+            from_file.problem_of(file, domain),
+            readings,
+            prior=from_file.prior_of(file),
+            method=method,
+            ess=ess,
+            chains=chains,
+            seed=seed,
+            job=job,
+        )
+
+    run(
+        request,
+        work,
+        out=out,
+        as_json=as_json,
+        force=force,
+        ranks_per_chain=ranks_per_chain,
+        max_time=max_time,
+    )
+
+
+@app.command()
+def information(
+    problem: ProblemPath,
+    out: Out = None,
+    as_json: Json = False,
+    seed: UnusedSeed = 0,
+    force: Force = False,
+    ranks_per_chain: RanksPerChain = 1,
+) -> None:
+    """Say how well [design] can determine theta at [truth]."""
+    file = problems.read(problem, "information", "truth")
+    request = Request("information", sections=("equation", "prior", "truth", "design"))
+    request, domain = problems.with_domain(request, file)
+
+    def work(job: "Job") -> "Result":
+        from fempde.workflows import from_file
+        from fempde.workflows.information import information
+
+        return information(
+            from_file.true_problem_of(file, domain),
+            from_file.design_of(file) if file.design else None,
+            **from_file.truth_of(file),
+            prior=from_file.prior_of(file),
+            job=job,
+        )
+
+    run(request, work, out=out, as_json=as_json, force=force, ranks_per_chain=ranks_per_chain)
+
+
+@app.command()
+def study(
+    kind: Annotated[Literal["coverage", "contraction"], Argument(metavar="coverage|contraction")],
+    problem: ProblemPath,
+    replicates: Annotated[
+        int, Option("--replicates", min=1, metavar="R", help="Data sets for each n.")
+    ],
+    n: Annotated[
+        list[float] | None,
+        Option("--n", metavar="N", help="A precision of white noise. May be repeated."),
+    ] = None,
+    method: Method = "hmc",
+    ess: Ess = None,
+    out: Out = None,
+    as_json: Json = False,
+    seed: Seed = 0,
+    force: Force = False,
+    ranks_per_chain: RanksPerChain = 1,
+    max_time: MaxTime = None,
+) -> None:
+    """Repeat simulate and fit, and compare with the theory."""
+    levels: Sequence[float] = tuple(n or ())
+    if not all(isfinite(level) and level > 0 for level in levels):
+        raise InputError("--n must be a positive number, such as 1e6.")
+    file = problems.read(problem, "study", "truth", *([] if levels else ["design"]))
+    ess = ess or (file.sampler.ess if "ess" in file.sampler.model_fields_set else STUDY_ESS)
+    chains = file.sampler.chains
+    request = Request(
+        f"study {kind}",
+        sections=("equation", "prior", "truth", "design"),
+        choices={
+            "the seed": seed,
+            "the method": method,
+            "the number of chains": chains,
+            "the effective sample size": ess,
+            "--n": levels,
+        },
+        goal=replicates,
+        writes=("report.html", "replicates.csv"),
+        resumable=True,
+    )
+    request, domain = problems.with_domain(request, file)
+
+    def work(job: "Job") -> "Result":
+        from fempde.observe.design import Design
+        from fempde.workflows import from_file
+        from fempde.workflows.study import study
+
+        return study(
+            kind,
+            from_file.problem_of(file, domain),
+            from_file.design_of(file) if file.design else Design.white_noise(levels[0]),
+            **from_file.truth_of(file),
+            replicates=replicates,
+            n=levels,
+            truth=from_file.true_problem_of(file, domain),
+            prior=from_file.prior_of(file),
+            method=method,
+            ess=ess,
+            chains=chains,
+            seed=seed,
+            job=job,
+        )
+
+    run(
+        request,
+        work,
+        out=out,
+        as_json=as_json,
+        force=force,
+        ranks_per_chain=ranks_per_chain,
+        max_time=max_time,
+    )

@@ -1,0 +1,53 @@
+"""Ending a command under mpirun with one message, whichever ranks failed."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+
+# Set by MPICH and Intel MPI, by Open MPI, and by srun with PMI-2 or PMIx.
+_LAUNCHER_VARIABLES = ("PMI_RANK", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "PMIX_RANK")
+
+
+class Ranks:
+    """All the processes of a command. Without a launcher, MPI is not started for this."""
+
+    def __init__(self) -> None:
+        self.rank, self.size = 0, 1
+        if any(name in os.environ for name in _LAUNCHER_VARIABLES):
+            from mpi4py import MPI
+
+            # A channel of its own, since healthy ranks may be inside any collective call.
+            self._comm = MPI.COMM_WORLD.Dup()
+            self.rank, self.size = self._comm.rank, self._comm.size
+        if self.rank:
+            discard(sys.stdout.fileno())
+
+    def fail(self, status: int, message: str) -> int:
+        """Prints the message once. Returns if every rank failed, and aborts the job if not."""
+        if self.size == 1 or _within(1.0, self._comm.Ibarrier().Test):
+            if self.rank == 0:
+                print(message, file=sys.stderr, flush=True)
+            return status
+        # Of the ranks that failed, the lowest speaks, and its abort ends the others' wait.
+        for higher in range(self.rank + 1, self.size):
+            self._comm.Isend(b"", higher).Free()
+        if _within(0.3, self._comm.Iprobe):
+            time.sleep(3)
+        print(f"{message}\n(on rank {self.rank} of {self.size})", file=sys.stderr, flush=True)
+        time.sleep(0.1)  # an abort can overtake the output on its way to mpirun
+        discard(sys.stderr.fileno())
+        self._comm.Abort(status)
+
+
+def discard(descriptor: int) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+
+
+def _within(seconds: float, happened: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + seconds
+    while not happened():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.002)
+    return True

@@ -1,0 +1,42 @@
+"""The packaged demos. Each is a problem file in this folder, and a command that runs on it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Demo:
+    name: str
+    about: str
+    command: str = "fit"
+    options: str = "--simulated"
+
+    @property
+    def path(self) -> Path:
+        return Path(__file__).with_name(f"{self.name}.toml")
+
+    @property
+    def arguments(self) -> list[str]:
+        return [*self.command.split(), str(self.path), *self.options.split()]
+
+
+# The first is the default.
+DEMOS = (
+    Demo("disk", "theta and f on a curved gmsh mesh, with boundary data that vary in time"),
+    Demo("torus", "theta and f on the periodic square, in white noise"),
+    Demo("cube", "theta and f in three dimensions"),
+    Demo("rod", "a heated rod: measured ends, miscalibrated sensors, correlated noise"),
+    Demo("bleach", "a bleach spot of 24 x 24 pixels, whose first frame is as noisy as the rest"),
+    Demo(
+        "coverage",
+        "Bernstein-von Mises: 95% intervals cover, and are as narrow as theory allows",
+        "study coverage",
+        "--replicates 40 --method laplace",
+    ),
+    Demo(
+        "contraction",
+        "the errors in u, theta and f shrink as the data grow",
+        "study contraction",
+        "--replicates 8 --n 1e4 --n 1e6 --n 1e8 --method laplace",
+    ),
+)
