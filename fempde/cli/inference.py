@@ -85,15 +85,7 @@ def fit(
             job=job,
         )
 
-    run(
-        request,
-        work,
-        out=out,
-        as_json=as_json,
-        force=force,
-        ranks_per_chain=ranks_per_chain,
-        max_time=max_time,
-    )
+    run(request, work, out, as_json, force, ranks_per_chain, max_time)
 
 
 @app.command()
@@ -122,7 +114,7 @@ def information(
             job=job,
         )
 
-    run(request, work, out=out, as_json=as_json, force=force, ranks_per_chain=ranks_per_chain)
+    run(request, work, out, as_json, force, ranks_per_chain)
 
 
 @app.command()
@@ -189,12 +181,4 @@ def study(
             job=job,
         )
 
-    run(
-        request,
-        work,
-        out=out,
-        as_json=as_json,
-        force=force,
-        ranks_per_chain=ranks_per_chain,
-        max_time=max_time,
-    )
+    run(request, work, out, as_json, force, ranks_per_chain, max_time)

@@ -25,10 +25,13 @@ class Ranks:
 
     def fail(self, status: int, message: str) -> int:
         """Prints the message once. Returns if every rank failed, and aborts the job if not."""
-        if self.size == 1 or _within(1.0, self._comm.Ibarrier().Test):
-            if self.rank == 0:
-                print(message, file=sys.stderr, flush=True)
-            return status
+        if self.size > 1 and not _within(1.0, self._comm.Ibarrier().Test):
+            self._abort(status, message)
+        if self.rank == 0:
+            print(message, file=sys.stderr, flush=True)
+        return status
+
+    def _abort(self, status: int, message: str) -> None:
         # Of the ranks that failed, the lowest speaks, and its abort ends the others' wait.
         for higher in range(self.rank + 1, self.size):
             self._comm.Isend(b"", higher).Free()

@@ -32,7 +32,6 @@ class Status(IntEnum):
 def run(
     request: Request,
     work: Callable[[Job], Result],
-    *,
     out: Path | None,
     as_json: bool,
     force: bool,

@@ -54,7 +54,8 @@ def prior_of(file: ProblemFile) -> Prior:
 
 
 def design_of(file: ProblemFile) -> Design:
-    assert (design := file.design) is not None
+    design = file.design
+    assert design is not None
     if design.n is not None:
         return Design.white_noise(design.n)
     noise = {key: getattr(design, key) for key in ("noise", "correlation", "offset_sd")}
