@@ -11,7 +11,7 @@ import typer
 
 from fempde import __version__
 from fempde.cli import demos, inference
-from fempde.cli.ranks import Ranks
+from fempde.cli.ranks import Ranks, discard
 from fempde.cli.runner import Status
 from fempde.errors import InputError, Stopped
 
@@ -49,6 +49,9 @@ def execute(arguments: Sequence[str]) -> int:
             command.invoke(context)
     except typer.Exit as done:
         return done.exit_code
+    except BrokenPipeError:  # as after `| head`
+        discard(sys.stdout.fileno())
+        return ranks.fail(Status.FAILED, "")
     except BaseException as error:  # whatever it is, the other ranks must not wait for this one
         return ranks.fail(*_explain(error))
     return Status.DONE

@@ -27,7 +27,7 @@ class Ranks:
         """Prints the message once. Returns if every rank failed, and aborts the job if not."""
         if self.size > 1 and not _within(1.0, self._comm.Ibarrier().Test):
             self._abort(status, message)
-        if self.rank == 0:
+        if self.rank == 0 and message:
             print(message, file=sys.stderr, flush=True)
         return status
 

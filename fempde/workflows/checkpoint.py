@@ -20,8 +20,11 @@ def write_checkpoint(path: Path, inputs: dict[str, str], state: State) -> None:
     arrays: list[np.ndarray] = []
     outline = {"format": FORMAT, "inputs": inputs, "state": _flatten(state, arrays)}
     text = np.frombuffer(json.dumps(outline).encode(), np.uint8)
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, *arrays, outline=text, allow_pickle=False)
+    try:
+        with atomic(path) as temporary, temporary.open("wb") as file:
+            np.savez(file, *arrays, outline=text, allow_pickle=False)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def read_checkpoint(path: Path, inputs: dict[str, str]) -> State:
