@@ -101,8 +101,8 @@ def _readings(chosen: Demo, seed: int) -> bytes:
     from mpi4py import MPI
 
     from fempde.inputs.problem_file import read_problem_file
-    from fempde.workflows.from_file import domain_of, simulated_readings
+    from fempde.workflows.from_file import domain_of, simulated
 
     file = read_problem_file(chosen.path, data_must_exist=False)
-    readings = simulated_readings(file, domain_of(file.domain), seed, MPI.COMM_SELF)
+    readings = simulated(file, domain_of(file.domain), seed, MPI.COMM_SELF)
     return readings.to_frame().to_csv(index=False, lineterminator="\n").encode()

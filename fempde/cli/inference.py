@@ -70,7 +70,8 @@ def fit(
 
         if simulated:
             job.report("Simulating the readings")
-            readings = from_file.simulated_readings(file, domain, seed, job.groups.within)
+            readings = from_file.simulated(file, domain, seed, job.groups.within)
+            readings = from_file.as_data(file, readings)
         else:
             assert file.data is not None
             readings = file.data.read()

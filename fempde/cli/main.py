@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from fempde import __version__
-from fempde.cli import demos, inference
+from fempde.cli import demos, forward, inference
 from fempde.cli.ranks import Ranks, discard
 from fempde.cli.runner import Status
 from fempde.errors import InputError, Stopped
@@ -18,6 +18,7 @@ from fempde.errors import InputError, Stopped
 # Plain help, because importing Rich would double the time that it takes.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, no_args_is_help=True)
 app.add_typer(demos.app)
+app.add_typer(forward.app)
 app.add_typer(inference.app)
 
 

@@ -1,10 +1,15 @@
 """The objects of the API, made from the sections of a problem file."""
 
+import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fempde.domain.domain import Domain
-from fempde.inputs.observations import Observations, read_points
+from fempde.errors import InputError
+from fempde.inputs.observations import Observations, Points, read_points
 from fempde.inputs.options import TableOptions
 from fempde.inputs.problem_file import DomainSection, Exchange, ProblemFile
 from fempde.observe.design import Design
@@ -12,7 +17,10 @@ from fempde.parallel import Comm
 from fempde.pde.equation import Flux, Transfer
 from fempde.workflows.prior import Prior
 from fempde.workflows.problem import Problem
+from fempde.workflows.results.solve import SolveResult
 from fempde.workflows.simulate import simulate
+
+FRAMES = 21
 
 
 def domain_of(section: DomainSection) -> Domain:
@@ -30,10 +38,10 @@ def problem_of(file: ProblemFile, domain: Domain) -> Problem:
     return _problem(domain, dict(file.equation))
 
 
-def true_problem_of(file: ProblemFile, domain: Domain) -> Problem:
+def true_problem_of(file: ProblemFile, domain: Domain, **changes: Any) -> Problem:
     """The problem that data are drawn from: [truth] stands in wherever [equation] says "data"."""
     assert file.truth is not None
-    keys = dict(file.equation)
+    keys = dict(file.equation) | changes
     if file.truth.initial is not None:
         keys["initial"] = file.truth.initial
     if isinstance(file.truth.boundary, dict) and isinstance(keys["boundary"], dict):
@@ -60,26 +68,63 @@ def design_of(file: ProblemFile) -> Design:
         return Design.white_noise(design.n)
     noise = {key: getattr(design, key) for key in ("noise", "correlation", "offset_sd")}
     if design.points is not None:
-        same_table = file.data is not None and file.data.file == design.points
-        rows = read_points(design.points, **(_layout(file) if same_table else {}))
+        rows = _rows(file, design.points)
         return Design.readings(rows.times, rows.points, describe=rows.describe, **noise)
     assert design.sensors is not None and design.times is not None
     return Design.grid(design.sensors, design.times, **noise)
 
 
-def simulated_readings(file: ProblemFile, domain: Domain, seed: int, comm: Comm) -> Observations:
-    """Readings drawn under [design], with their noise stated only if [data] states it."""
+def simulated(file: ProblemFile, domain: Domain, seed: int, comm: Comm) -> Observations:
     problem = true_problem_of(file, domain)
-    readings = simulate(problem, design_of(file), **truth_of(file), seed=seed, comm=comm)
-    if file.data is None or readings.n is not None:
+    return simulate(problem, design_of(file), **truth_of(file), seed=seed, comm=comm)
+
+
+def as_data(file: ProblemFile, readings: Observations) -> Observations:
+    """Simulated readings as if [data] named them: their noise is stated only if it says so."""
+    if file.data is None:
         return readings
     return replace(readings, noise=file.data.noise, position_sd=file.data.position_sd)
 
 
-def _layout(file: ProblemFile) -> dict[str, Any]:
-    assert file.data is not None
-    keys = file.data.model_fields_set & set(TableOptions.model_fields)
-    return {key: getattr(file.data, key) for key in keys}
+def solved(file: ProblemFile, domain: Domain, at: Path | None, comm: Comm) -> SolveResult:
+    """u at [truth]: fields at evenly spaced times, and values at the rows of the table `at`."""
+    began = time.perf_counter()
+    table = None if at is None else _rows(file, at)
+    horizon = file.equation.horizon
+    if horizon is None:
+        horizon = _last_time(file, table)
+    truth = truth_of(file)
+    solution = true_problem_of(file, domain, horizon=horizon).solve(**truth, comm=comm)
+    values = None if table is None else solution.at(table.points, table.times, table.describe)
+    times = np.linspace(solution.start, horizon, FRAMES)
+    space, fields = solution.whole(times)
+    return SolveResult(
+        space=space,
+        times=times,
+        fields=fields,
+        table=table,
+        values=values,
+        theta=truth["theta"],
+        seconds=time.perf_counter() - began,
+    )
+
+
+def _last_time(file: ProblemFile, table: Points | None) -> float:
+    if table is not None and table.times.max() > (file.equation.start or 0):
+        return float(table.times.max())
+    if file.data is not None and file.data.file.exists():
+        return float(file.data.read().times.max())
+    if file.design is not None and isinstance(times := design_of(file).times, np.ndarray):
+        return float(times.max())
+    raise InputError("[equation] needs a horizon: the time up to which to solve.")
+
+
+def _rows(file: ProblemFile, path: Path) -> Points:
+    """The times and places of a table, laid out as [data] says if it is the same table."""
+    if file.data is None or file.data.file != path.resolve():
+        return read_points(path)
+    layout = file.data.model_fields_set & set(TableOptions.model_fields)
+    return read_points(path, **{key: getattr(file.data, key) for key in layout})
 
 
 def _problem(domain: Domain, keys: dict[str, Any]) -> Problem:
