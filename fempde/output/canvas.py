@@ -5,7 +5,7 @@ measuring text is most of what matplotlib spends.
 """
 
 import io
-import math
+import re
 import warnings
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import ScaledTranslation, Transform
 
 from fempde.output.digits import shown
 
@@ -20,7 +21,12 @@ BLUE, ORANGE, GREEN, RED, PURPLE = "#1f63a8", "#d9730d", "#27875f", "#c23b3b", "
 INK, GREY, PALE = "#23292f", "#8b949e", "#c9dcf0"
 COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, "#1597a8", "#a3762b", "#c4559b")
 SIZE, DPI, FONT = (4.2, 3.0), 170, 9
-_BOX = (0.165, 0.15, 0.795, 0.75)
+BOX = (0.18, 0.15, 0.77, 0.75)
+BESIDE_BAR = (0.16, 0.15, 0.61, 0.75)
+SIGNED = "RdBu_r"  # the colours of values that take either sign
+SMALL: dict[str, Any] = {"fontsize": FONT - 0.5, "color": INK}
+TRUTH: dict[str, Any] = {"color": ORANGE, "ls": "--", "lw": 1.4}
+ON_AXIS: dict[str, Any] = {"clip_on": False, "zorder": 3, "solid_capstyle": "butt"}
 
 
 class Panel(Figure):
@@ -36,18 +42,20 @@ def panel(
     y: str,
     *,
     log: str = "",
-    box: tuple[float, float, float, float] = _BOX,
+    box: tuple[float, float, float, float] = BOX,
     size: tuple[float, float] = SIZE,
 ) -> Axes:
     """Labels `ax`, or the axes of a new figure. `log` holds "x", "y" or both."""
     if ax is None:
-        ax = Panel(figsize=size, dpi=DPI, facecolor="white", layout="none").add_axes(box)
+        figure = Panel(figsize=size, dpi=DPI, facecolor="white")
+        figure.set_layout_engine("none")
+        ax = figure.add_axes(box)
         ax.spines[["top", "right"]].set_visible(False)
         ax.spines[["left", "bottom"]].set_color(GREY)
-        ax.tick_params(labelsize=FONT - 0.5, color=GREY, labelcolor=INK, length=2.5, pad=2)
+        quiet_ticks(ax)
         # Placed by hand, labels and titles need no second pass over the ticks.
-        ax.xaxis.set_label_coords(box[0] + box[2] / 2, 0.2 / size[1], ax.figure.transFigure)
-        ax.yaxis.set_label_coords(0.19 / size[0], box[1] + box[3] / 2, ax.figure.transFigure)
+        ax.xaxis.set_label_coords(0, 0.2 - box[1] * size[1], inches_from(ax, 0.5, 0))
+        ax.yaxis.set_label_coords(0.19 - box[0] * size[0], 0, inches_from(ax, 0, 0.5))
         ax.set_title("", y=1)
     for name, axis, label in (("x", ax.xaxis, x), ("y", ax.yaxis, y)):
         axis.set_label_text(literal(label), fontsize=FONT, color=INK)
@@ -59,6 +67,18 @@ def panel(
         else:
             axis.set_major_locator(few_ticks())
     return ax
+
+
+def inches_from(ax: Axes, x: float, y: float) -> Transform:
+    """Inches from a place given as shares of the axes, which may yet shrink to keep their scale."""
+    return ax.figure.dpi_scale_trans + ScaledTranslation(x, y, cast(Any, ax.transAxes))
+
+
+def quiet_ticks(ax: Axes) -> None:
+    ax.tick_params(labelsize=FONT - 0.5, color=GREY, labelcolor=INK, length=2.5, pad=2)
+    ax.ticklabel_format(scilimits=(-4, 5))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.offsetText.set(**SMALL)
 
 
 def few_ticks(count: int = 4) -> MaxNLocator:
@@ -75,11 +95,8 @@ class _Decades(LogLocator):
 
 
 def _logarithmic(value: float) -> str:
-    return (
-        shown(value)
-        if not 1e3 <= value < math.inf
-        else f"{value:.2e}".replace(".00", "").replace("+0", "").replace("+", "")
-    )
+    """A tick's label, without the mathematical typesetting that is so slow to start."""
+    return re.sub(r"\.?0*e\+?(-?)0?", r"e\1", f"{value:.2e}") if value >= 1e3 else shown(value)
 
 
 def literal(text: str) -> str:

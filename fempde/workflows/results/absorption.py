@@ -7,10 +7,13 @@ import numpy as np
 from dolfinx import fem
 
 from fempde.arrays import Array
+from fempde.bayes.estimate import Estimate
 from fempde.bayes.links import Softplus
 from fempde.pde.space import Space
 
 BAND_DRAWS = 1000
+_STRATA = 50
+_DOFS_AT_ONCE = 256  # so that the draws at them stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,15 +28,20 @@ class AbsorptionPosterior:
 
     @property
     def mean(self) -> fem.Function:
-        return self.space.function(self._summaries[0], "absorption_mean")
+        return self.space.function(self.summaries[0], "absorption_mean")
 
     @property
     def sd(self) -> fem.Function:
-        return self.space.function(self._summaries[1], "absorption_sd")
+        return self.space.function(self.summaries[1], "absorption_sd")
+
+    @property
+    def constant(self) -> Estimate:
+        """The posterior of f when it was taken as constant."""
+        return Estimate(self.link(self.coefficients @ self.basis[:, 0]))
 
     def band(self, level: float = 0.95) -> tuple[fem.Function, fem.Function]:
         """The pointwise central credible band."""
-        low, high = (self._summaries if level == 0.95 else self._summarise(level))[2:]
+        low, high = (self.summaries if level == 0.95 else self._summarise(level))[2:]
         name = "absorption_{}".format
         return self.space.function(low, name("lower")), self.space.function(high, name("upper"))
 
@@ -43,15 +51,34 @@ class AbsorptionPosterior:
         return self.link(self.coefficients.reshape(-1, len(self.basis)) @ at_points.T)
 
     @cached_property
-    def _summaries(self) -> Array:
+    def summaries(self) -> Array:
+        """The dofs of the mean, the sd and the two edges of the 95% band."""
         return self._summarise(0.95)
 
     def _summarise(self, level: float) -> Array:
+        """The link is increasing, so F is sorted and only a few of its quantiles are linked.
+
+        F is drawn about its mean, where single precision loses nothing that matters.
+        """
         every = self.coefficients.reshape(-1, len(self.basis))
-        some = every[:: max(1, len(every) // BAND_DRAWS)]
+        centre = every.mean(axis=0)
+        count = min(len(every), BAND_DRAWS)
+        some = every[np.arange(count) * len(every) // count]
+        deviations = np.ascontiguousarray((some - centre).T, dtype=np.float32)
+        strata = min(count, _STRATA)
+        middles = ((np.arange(strata) + 0.5) * count / strata).astype(int)
+        edges = np.clip(np.array([1 - level, 1 + level]) / 2 * count - 0.5, 0, count - 1)
+        below, above, share = np.floor(edges).astype(int), np.ceil(edges).astype(int), edges % 1
         parts = []
-        for first in range(0, self.space.size, 2000):
-            f = self.link(self.basis[:, first : first + 2000].T @ some.T)
-            band = np.quantile(f, [(1 - level) / 2, (1 + level) / 2], axis=1)
-            parts.append(np.vstack([f.mean(axis=1), f.std(axis=1), band]))
+        for first in range(0, self.space.size, _DOFS_AT_ONCE):
+            basis = self.basis[:, first : first + _DOFS_AT_ONCE]
+            mean, ordered = (centre @ basis)[:, None], basis.T.astype(np.float32) @ deviations
+            sd = np.sqrt(np.einsum("ij,ij->i", ordered, ordered) / count)[:, None]
+            ordered.sort(axis=1)
+            # The quantiles miss the far tails, so they are stretched to the draws' own variance.
+            few = ordered[:, middles].astype(float)
+            few -= few.mean(axis=1, keepdims=True)
+            f = self.link(mean + few * sd / few.std(axis=1, keepdims=True).clip(1e-100))
+            band = self.link(mean + (1 - share) * ordered[:, below] + share * ordered[:, above])
+            parts.append(np.vstack([f.mean(axis=1), f.std(axis=1), band.T]))
         return np.hstack(parts)

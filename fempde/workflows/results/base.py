@@ -17,6 +17,13 @@ if TYPE_CHECKING:
 
 FORMAT = 1  # of everything that `save` writes
 
+type Plot = Callable[[], Figure]
+
+
+def both_names(theta: float | None) -> dict[str, str]:
+    """Lines of an overview for a theta that is known."""
+    return {} if theta is None else {"D": shown(theta / 2, 6), "theta = 2D": shown(theta, 6)}
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
@@ -127,7 +134,7 @@ class Result:
         """The few labelled lines under the headline."""
         return {}
 
-    def _plots(self) -> list[Callable[[], Figure]]:
+    def _plots(self) -> list[Plot]:
         """The `plot_` methods that apply."""
         return []
 

@@ -1,13 +1,32 @@
 """The result of a fit."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from fempde.arrays import Array
 from fempde.bayes.estimate import Estimate
+from fempde.errors import InputError
 from fempde.inputs.observations import Observations
+from fempde.inputs.readings import real
+from fempde.output.layout import Layout
+from fempde.output.report import Section
+from fempde.pde.fields import FieldLike, as_field
+from fempde.workflows.results import fit_files, fit_words
 from fempde.workflows.results.absorption import AbsorptionPosterior
-from fempde.workflows.results.base import Result
+from fempde.workflows.results.base import Plot, Result
+from fempde.workflows.results.drawing import Drawing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -38,8 +57,18 @@ class Prediction:
     upper: Array
 
 
+@dataclass(frozen=True)
+class Truth:
+    """What the readings were simulated from. It is only drawn."""
+
+    theta: float | None = None
+    absorption: FieldLike | None = None  # a callable takes x of shape (3, n), as elsewhere
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FitResult(Result):
+    command, title = "fit", "Diffusivity and absorption from readings"
+
     method: str  # "hmc" or "laplace"
     theta: Estimate
     absorption: AbsorptionPosterior | None  # None when f is known
@@ -62,8 +91,176 @@ class FitResult(Result):
     fitted: Array  # one for each of those readings, without the sensors' offsets
     offsets: Array  # one for each sensor
     predictor: Callable[[Array, Array, float], Prediction] | None = None
+    truth: Truth | None = None
 
     @property
     def D(self) -> Estimate:
         """The physical diffusivity, theta/2."""
         return self.theta.scaled(0.5)
+
+    @property
+    def varying(self) -> bool:
+        """Whether f was inferred as a field, being neither known nor taken as constant."""
+        return self.absorption is not None and self.absorption.varies is not None
+
+    @cached_property
+    def residuals(self) -> Array:
+        """Each reading less the fit and its sensor's offset, in sd of its noise."""
+        readings = self.observations
+        misfit = readings.values - self.fitted - self.offsets[readings.sensor_index]
+        # A learned level of noise rescales the readings' own sd.
+        shape = 1 if readings.sd is None else readings.sd / np.sqrt(np.mean(readings.sd**2))
+        return misfit / ((self.noise.sd or 1) * shape)
+
+    def predict(self, points: ArrayLike, times: ArrayLike, level: float = 0.95) -> Prediction:
+        """u at every time and point, with a band that holds `level` of its posterior."""
+        if self.predictor is None:
+            raise InputError(
+                "This result cannot predict: a saved result does not hold the equation's data. "
+                "Fit again, or solve the problem at its theta.mean and absorption.mean."
+            )
+        if not 0 < level < 1:
+            raise InputError(f"level must be between 0 and 1, such as 0.95, not {level}.")
+        return self.predictor(real(points, "points"), real(times, "times").ravel(), level)
+
+    def plot_theta(self, ax: Axes | None = None) -> Figure:
+        """The posterior of theta, against the normal law that the theory predicts."""
+        from fempde.output.plot_estimates import posterior
+
+        if self.theta.sd == 0:
+            raise InputError("theta was fixed, so it has no posterior to draw.")
+        return posterior(
+            ax,
+            self.theta,
+            "θ, and under it D = θ/2",
+            normal_sd=self.budget.absorption_unknown if self.budget else None,
+            truth=self.truth.theta if self.truth else None,
+            halved=True,
+        )
+
+    def plot_budget(self, ax: Axes | None = None) -> Figure:
+        """What sets the error in theta."""
+        from fempde.output.plot_estimates import bars
+
+        if self.budget is None:
+            raise InputError("theta was fixed, so it has no error.")
+        return bars(ax, fit_words.errors(self), "error in θ (halve it for D)")
+
+    def plot_direction(self, ax: Axes | None = None) -> Figure:
+        """The least favourable direction."""
+        if self.least_favourable_direction is None:
+            raise InputError("There is a least favourable direction only if theta and f are free.")
+        return self.drawing.direction(ax, self.least_favourable_direction)
+
+    def plot_absorption(self, ax: Axes | None = None) -> Figure:
+        """The mean of f; on a line, with its band; if it is a constant, its posterior."""
+        from fempde.output import plot_estimates, plot_fields
+
+        drawing, truth = self.drawing, self._true_absorption
+        assert self.absorption is not None
+        if not self.varying:
+            level = None if truth is None or np.ptp(truth) else truth[0]
+            return plot_estimates.posterior(
+                ax, self.absorption.constant, "absorption f", truth=level
+            )
+        if drawing.on_line:
+            mean, _, *band = drawing.values(self.absorption.summaries)
+            extras: Any = {"band": np.array(band), "truth": truth, "sensors": self._sensors}
+            return plot_fields.profile(ax, drawing.view, mean, "absorption f", **extras)
+        return drawing.field(ax, self.absorption.summaries[0], "mean of f", span=self._span)
+
+    def plot_absorption_sd(self, ax: Axes | None = None) -> Figure:
+        drawing = self.drawing
+        assert self.absorption is not None
+        sd = self.absorption.summaries[1]
+        return drawing.field(ax, sd, "sd of f", colours="magma", sensors=self._sensors)
+
+    def plot_true_absorption(self, ax: Axes | None = None) -> Figure:
+        """The true f, in the colours of `plot_absorption`."""
+        from fempde.output.plot_fields import field
+
+        if self._true_absorption is None:
+            raise InputError("This result has no true f.")
+        return field(ax, self.drawing.view, self._true_absorption, "true f", span=self._span)
+
+    def plot_readings(self, ax: Axes | None = None) -> Figure:
+        """The readings against the fit."""
+        from fempde.output.plot_readings import against_fit
+
+        offsets = self.offsets[self.observations.sensor_index]
+        return against_fit(ax, self.observations, self.fitted + offsets)
+
+    def plot_residuals(self, ax: Axes | None = None) -> Figure:
+        from fempde.output.plot_readings import residuals_in_time
+
+        return residuals_in_time(ax, self.observations, self.residuals)
+
+    def plot_residual_map(self, ax: Axes | None = None) -> Figure:
+        from fempde.output.plot_readings import residuals_in_space
+
+        return residuals_in_space(ax, self.observations, self.residuals)
+
+    def plot_trace(self, ax: Axes | None = None, name: str | None = None) -> Figure:
+        """The chains of `draws[name]`: by default of theta, or if that is fixed, of f."""
+        from fempde.output.plot_estimates import trace
+
+        if name is None and self.theta.sd == 0 and self.absorption is not None:
+            return trace(ax, self.absorption.coefficients[..., 0], "first coefficient of F")
+        if name is None or name == "theta":
+            return trace(ax, self.draws["theta"], "θ = 2D")
+        return trace(ax, self.draws[name], name, log=True)
+
+    @cached_property
+    def drawing(self) -> Drawing:
+        """Draws any field of `absorption.space`."""
+        if self.absorption is None:
+            raise InputError("f was known, so it has no posterior to draw.")
+        return Drawing(Layout.of(self.absorption.space))
+
+    @property
+    def _sensors(self) -> Array:
+        return self.observations.sensors
+
+    @cached_property
+    def _true_absorption(self) -> Array | None:
+        if self.truth is None or self.truth.absorption is None:
+            return None
+        return as_field(self.truth.absorption, "the true f")(self.drawing.view.pieces.points)
+
+    @property
+    def _span(self) -> Array:
+        assert self.absorption is not None
+        mean = self.absorption.summaries[0]
+        return mean if self._true_absorption is None else np.r_[mean, self._true_absorption]
+
+    def _plots(self) -> list[Plot]:
+        maps = self.varying and not self.drawing.on_line
+        applies: list[tuple[Plot, bool]] = [
+            (self.plot_theta, self.theta.sd > 0),
+            (self.plot_budget, self.budget is not None),
+            (self.plot_direction, self.varying and self.least_favourable_direction is not None),
+            (self.plot_absorption, self.absorption is not None),
+            (self.plot_true_absorption, maps and self._true_absorption is not None),
+            (self.plot_absorption_sd, self.varying),
+            (self.plot_readings, True),
+            (self.plot_residuals, True),
+            (self.plot_residual_map, len(self._sensors) > 1),
+            (self.plot_trace, self.method == "hmc"),
+        ]
+        return [plot for plot, wanted in applies if wanted]
+
+    @property
+    def headline(self) -> str:
+        return fit_words.headline(self)
+
+    def _facts(self) -> dict[str, Any]:
+        return fit_files.facts(self)
+
+    def _overview(self) -> dict[str, str]:
+        return fit_words.overview(self)
+
+    def _sections(self, figures: dict[str, Figure]) -> list[Section]:
+        return fit_words.sections(self, figures)
+
+    def _write(self, folder: Path) -> None:
+        fit_files.write(self, folder)

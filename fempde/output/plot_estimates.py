@@ -1,0 +1,70 @@
+"""Figures of the posterior of one number."""
+
+from collections.abc import Mapping
+from itertools import cycle
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter
+
+from fempde.arrays import Array
+from fempde.bayes.estimate import Estimate
+from fempde.output import canvas
+from fempde.output.digits import shown
+
+_TRACE_LENGTH = 300  # draws shown of each chain
+
+
+def posterior(
+    ax: Axes | None,
+    estimate: Estimate,
+    label: str,
+    *,
+    normal_sd: float | None = None,
+    truth: float | None = None,
+    halved: bool = False,
+) -> Figure:
+    """A histogram, beside a normal law of the same mean. `halved` adds a row of halved ticks."""
+    left, bottom, width, height = canvas.BOX
+    room = 0.045 * halved
+    ax = canvas.panel(ax, label, "density", box=(left, bottom + room, width, height - room))
+    bins = int(np.clip(np.sqrt(estimate.samples.size) / 2, 8, 32))
+    heights, edges = np.histogram(estimate.samples, bins, density=True)
+    ax.stairs(heights, edges, fill=True, color=canvas.PALE, label="posterior")
+    ax.plot(estimate.interval(), [0, 0], color=canvas.BLUE, lw=4, label="95%", **canvas.ON_AXIS)
+    if normal_sd is not None and 0 < normal_sd < np.inf:
+        reach = 4 * min(normal_sd, 2 * estimate.sd)
+        x = np.linspace(max(estimate.mean - reach, 0), estimate.mean + reach, 200)
+        law = np.exp(-(((x - estimate.mean) / normal_sd) ** 2) / 2) / np.sqrt(2 * np.pi)
+        ax.plot(x, law / normal_sd, color=canvas.INK, lw=1.2, label="theory")
+    if truth is not None:
+        ax.axvline(truth, label="truth", **canvas.TRUTH)
+    ax.set_ylim(bottom=0)
+    ax.xaxis.set_major_locator(canvas.few_ticks(3 if estimate.sd < 1e-4 * estimate.mean else 4))
+    if halved:
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.10g}\n{x / 2:.11g}"))
+    return canvas.finish(ax)
+
+
+def trace(ax: Axes | None, draws: Array, label: str, *, log: bool = False) -> Figure:
+    """`draws` is by (chain, draw)."""
+    ax = canvas.panel(ax, "draw", label, log="y" * log)
+    steps = np.arange(0, draws.shape[1], -(-draws.shape[1] // _TRACE_LENGTH))
+    for chain, colour in zip(draws[:16], cycle(canvas.COLOURS)):
+        ax.plot(steps, chain[steps], color=colour, lw=0.5, alpha=0.8)
+    ax.margins(x=0.01)
+    return canvas.finish(ax)
+
+
+def bars(ax: Axes | None, sizes: Mapping[str, float], label: str) -> Figure:
+    """Labelled bars, from the top down."""
+    ax = canvas.panel(ax, label, "", box=(0.04, canvas.BOX[1], 0.9, 0.8))
+    rows = -np.arange(len(sizes))
+    lengths = np.nan_to_num(list(sizes.values()), posinf=0)
+    ax.barh(rows, lengths, height=0.36, color=canvas.BLUE)
+    for row, (name, size) in zip(rows, sizes.items()):
+        text = canvas.literal(f"{name}: {shown(size)}")
+        ax.annotate(text, (0, row + 0.18), (3, 4), textcoords="offset points", **canvas.SMALL)
+    ax.set(yticks=[], xlim=(0, 1.05 * lengths.max() or 1), ylim=(0.55 - len(sizes), 0.65))
+    return canvas.finish(ax)

@@ -1,0 +1,78 @@
+"""The solution at known parameters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fempde.arrays import Array
+from fempde.inputs.messages import counted
+from fempde.inputs.observations import Points
+from fempde.output.digits import shown
+from fempde.output.files import write_table
+from fempde.output.layout import Layout
+from fempde.output.paraview import write_series
+from fempde.workflows.results.base import Plot, Result, both_names
+from fempde.workflows.results.drawing import Drawing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from fempde.pde.space import Space
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SolveResult(Result):
+    command, title, has_report = "solve", "Solution", False
+
+    space: Space  # whole on this rank
+    times: Array
+    fields: Array  # (times, dofs)
+    table: Points | None = None  # the rows at which u was asked for
+    values: Array | None = None  # u at each of those rows
+    theta: float | None = None
+
+    def plot_solution(self, ax: Axes | None = None, step: int = -1) -> Figure:
+        """u at `times[step]`."""
+        label = f"u at t = {shown(self.times[step])}"
+        return Drawing(Layout.of(self.space)).field(ax, self.fields[step], label)
+
+    @property
+    def headline(self) -> str:
+        return (
+            f"Up to t = {shown(self.times.max(), 6)}, u lies between "
+            f"{shown(self.fields.min(), 6)} and {shown(self.fields.max(), 6)}."
+        )
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "theta": self.theta,
+            "D": self.theta and self.theta / 2,
+            "unknowns": self.space.unknowns,
+            "degree": self.space.degree,
+            "cells": len(self.space.mesh.cells),
+            "times": self.times,
+            "rows": 0 if self.table is None else len(self.table),
+        }
+
+    def _overview(self) -> dict[str, str]:
+        lines = both_names(self.theta) | {
+            "mesh": f"{counted(self.space.unknowns, 'unknown')} of degree {self.space.degree}",
+            "fields": counted(len(self.times), "time"),
+        }
+        return lines | ({} if self.table is None else {"table": counted(len(self.table), "row")})
+
+    def _plots(self) -> list[Plot]:
+        return [self.plot_solution]
+
+    def _write(self, folder: Path) -> None:
+        write_series(folder / "solution.pvd", Layout.of(self.space), "u", self.times, self.fields)
+        if self.table is not None and self.values is not None:
+            places = dict(zip("xyz", self.table.points.T))
+            write_table(
+                folder / "solution.csv", {"t": self.table.times, **places, "u": self.values}
+            )
+        else:
+            (folder / "solution.csv").unlink(missing_ok=True)
