@@ -78,3 +78,9 @@ class DesignSection(Section):
         if self.n is not None and (others := sorted(self.model_fields_set - {"n"})):
             raise ValueError(f"n sets the white noise, so {listed(others)} cannot be given too.")
         return self
+
+    def grid_size(self, dimension: int) -> int:
+        """The most readings that `sensors` and `times` ask for."""
+        sensors, times = self.sensors or (), self.times or ()
+        places = sensors**dimension if isinstance(sensors, int) else len(sensors)
+        return places * (times if isinstance(times, int) else len(times))

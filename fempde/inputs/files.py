@@ -43,7 +43,4 @@ def read_text(path: Path, *, megabytes: int) -> str:
 
 def require_few_enough(count: int, what: str, source: str) -> None:
     if count > MAX_READINGS:
-        raise InputError(
-            f"{source}: {count:,} {what} are more than the limit of {MAX_READINGS:,}. "
-            "Average or crop the record first."
-        )
+        raise InputError(f"{source}: {count:,} {what} are more than the limit of {MAX_READINGS:,}.")

@@ -35,7 +35,7 @@ def _read_tiff(path: Path) -> NDArray[Any]:
 
     with tifffile.TiffFile(path) as tiff:
         first, *others = tiff.series
-        if "C" in first.axes or first.keyframe.photometric in ("RGB", 2, 6):
+        if "C" in first.axes or "S" in first.axes:
             raise InputError(f"{path.name} has colours or channels. Save one channel alone.")
         # Programs that append one frame at a time leave each as a series of its own.
         if any(series.shape != first.shape for series in others) or (others and first.ndim > 2):

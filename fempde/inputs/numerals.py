@@ -10,8 +10,8 @@ from fempde.inputs.column import Column
 _OTHER = {".": ",", ",": "."}
 _NUMERAL = {
     mark: re.compile(
-        rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d?\d?(?:[{group} '\u2019]\d\d\d)+)"
-        rf"(?:[{mark}]\d*)?(?:[eEdD][-+]?\d+)?",
+        rf"[-+]?(?=[{mark}]?\d)\d*(?:[{mark}]\d*)?(?:[eEdD][-+]?\d+)?"
+        rf"|[-+]?[1-9]\d?\d?([{group} '\u2019])\d\d\d(?:\1\d\d\d)*(?:[{mark}]\d*)?",
         re.ASCII,
     )
     for mark, group in _OTHER.items()
@@ -44,7 +44,7 @@ def _read(column: Column, decimal_marks: list[str]) -> Array:
                 return float(text.translate(_TO_PYTHON[mark]))
         if text:
             stated = f' with decimal = "{decimal_marks[0]}"' if is_numeral(text) else ""
-            column.refuse(text, f"is not a number{stated}. Correct it, or leave the cell empty.")
+            column.refuse(text, f"is not a number{stated}. A missing reading is an empty cell.")
         return np.nan
 
     texts, codes = column.distinct

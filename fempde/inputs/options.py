@@ -1,5 +1,6 @@
 """How a file of readings is laid out: the keys of [data], and the options of the readers."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -44,7 +45,9 @@ class TableOptions(Section):
     sheet: str | None = None
 
     @model_validator(mode="after")
-    def _check_sensors(self) -> Self:
+    def _check_table(self) -> Self:
+        if not re.fullmatch("number|serial|.*%.*", self.time_format or "number"):
+            raise ValueError('time_format must be "number", "serial", or like "%d/%m/%Y %H:%M".')
         if self.sensors is not None:
             if len({len(position) for position in self.sensors.values()}) != 1:
                 raise ValueError("sensors must list positions, all of the same dimension.")

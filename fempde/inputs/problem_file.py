@@ -19,7 +19,7 @@ from fempde.errors import InputError
 from fempde.inputs import fields
 from fempde.inputs.data_section import DataSection, DesignSection
 from fempde.inputs.fields import Count, ExistingFile, InSpace, InSpaceAndTime, Number, Positive
-from fempde.inputs.files import require_file
+from fempde.inputs.files import require_few_enough, require_file
 from fempde.inputs.formula import Formula
 from fempde.inputs.toml_file import Document, Section, leaves, read_toml
 
@@ -197,6 +197,9 @@ def read_problem_file(path: str | Path, *, data_must_exist: bool = True) -> Prob
         for _, value in leaves(problem):
             if isinstance(value, Formula):
                 value.require_only([*"xyz"[:dimension], "t"])
+    if problem.design:
+        size = problem.design.grid_size(dimension or 1)
+        require_few_enough(size, "readings", f"{Path(path).name}, [design]")
     if problem.data and data_must_exist:
         try:
             require_file(problem.data.file)

@@ -7,7 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from fempde.arrays import Array
+from fempde.errors import InputError
 from fempde.inputs.column import Column
+from fempde.inputs.layout import split_unit
 
 _SECOND = 10**9  # time is counted in whole nanoseconds, so that differences are exact
 _DAY = 86_400 * _SECOND
@@ -45,6 +47,21 @@ def read_stamps(column: Column, time_format: str | None) -> tuple[Array, str]:
     seconds = {text: (moment - earliest) / _SECOND for text, moment in zip(filled, moments)}
     first = filled[moments.index(earliest)] if filled else ""
     return np.array([seconds.get(text, np.nan) for text in texts])[codes], first
+
+
+def from_serial_dates(times: Array, column: Column, time_format: str | None) -> Array:
+    """Numeric times as they are, unless they are a spreadsheet's dates: days since 1900."""
+    earliest, latest = np.fmin.reduce(times, initial=np.inf), np.fmax.reduce(times, initial=0)
+    if time_format == "serial":
+        return np.round((times - earliest) * 86_400, 3)
+    name, unit = split_unit(column.name)
+    is_recent = 36_526 <= earliest <= latest < min(earliest + 1000, 58_000)  # from the year 2000
+    if is_recent and not (time_format or unit or name in ("t", "seconds")):
+        raise InputError(
+            f"{column.source}, row {column.rows[np.nanargmin(times)]}: {earliest} may be a "
+            'spreadsheet\'s date, in days. Give time_format = "serial" or "number" in [data].'
+        )
+    return times
 
 
 def _by_format(column: Column, texts: list[str], time_format: str) -> list[int]:

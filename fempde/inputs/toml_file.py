@@ -150,6 +150,7 @@ def _explain_syntax(message: str, text: str) -> str:
     cause = re.sub(r" \(at .*\)", "", message)
     hints = {
         r"[\u2018\u2019\u201c\u201d]": "Use straight quotation marks.",
+        r"[\u00a0\u200b\u202f]": "Replace the non-breaking space with an ordinary one.",
         r"\\": "Write paths with / in place of \\.",
         r"=\s*-?\d+,\d": "Write decimals with a point.",
         r"[=\[,]\s*-?(\.\d|\d+\.(?!\d))": "A decimal point needs a digit on each side.",
