@@ -43,7 +43,9 @@ class Field:
         if not np.isfinite(values).all():
             time, point = np.argwhere(~np.isfinite(values))[0]
             when = f" and t = {times[time]:g}" if self.varies_in_time else ""
-            raise InputError(f"{self.name} is {values[time, point]} at {place(points[point])}{when}")
+            raise InputError(
+                f"{self.name} is {values[time, point]} at {place(points[point])}{when}"
+            )
         return values
 
     def at_least(self, lowest: float, points: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Quadrature over cells and facets, with positive weights."""
+"""Quadrature over cells, facets and time, with positive weights."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ import numpy as np
 from fempde.arrays import Array, Indices
 from fempde.domain.mesh import Mesh
 
+TIME_NODES = 24
 SIMPLEX = {
     1: basix.CellType.interval,
     2: basix.CellType.triangle,
@@ -50,6 +51,17 @@ def over_facet(mesh: Mesh, cells: Indices, facet: int, degree: int) -> Quadratur
     reference = corners[0] + on_facet @ edges
     x, jacobian = mesh.map(reference, cells)
     return Quadrature(reference, x.reshape(-1, x.shape[-1]), weights * _volume(jacobian @ edges.T))
+
+
+def over_time(span: float, quick: float = np.inf) -> tuple[Array, Array]:
+    """Gauss nodes and weights on (0, span), in the square root of t to resolve a fast start.
+
+    When u changes on a time scale `quick` far below the span, that stretch gets a rule of its own.
+    """
+    s, weights = np.polynomial.legendre.leggauss(TIME_NODES)
+    s, ends = (s + 1) / 2, np.array([0, span] if span < 100 * quick else [0, 30 * quick, span])
+    lengths = np.diff(ends)[:, None]
+    return (ends[:-1, None] + lengths * s**2).ravel(), (lengths * s * weights).ravel()
 
 
 def _volume(jacobian: Array) -> Array:

@@ -11,7 +11,9 @@ from sksparse import cholmod
 from fempde.arrays import Array
 from fempde.pde.space import Space
 
-LARGEST_DIRECT_3D = 100_000  # unknowns; beyond it a factorisation costs more than conjugate gradients
+LARGEST_DIRECT_3D = (
+    100_000  # unknowns; beyond it a factorisation costs more than conjugate gradients
+)
 
 type Solve = Callable[[Array], Array]
 """Takes a block of loads, one a row and zero at the fixed dofs, to the block of solutions."""

@@ -166,13 +166,25 @@ class Space:
     def slopes(self, cells: Indices, reference: Array) -> list[sp.csr_array]:
         """Like `evaluation`, and on its pattern, for the derivative along each coordinate."""
         _, jacobian = self.mesh.map_each(cells, reference)
-        tables = np.einsum("nag,ani->gni", np.linalg.pinv(jacobian), self.tabulate(reference, 1)[1:])
+        tables = np.einsum(
+            "nag,ani->gni", np.linalg.pinv(jacobian), self.tabulate(reference, 1)[1:]
+        )
         return [self._at_points(cells, table) for table in tables]
 
     def function(self, field: Array, name: str = "u") -> fem.Function:
         function = fem.Function(self.function_space, name=name)
         function.x.array[:] = field
         return function
+
+    def gathered(self, fields: Array) -> tuple["Space", Array]:
+        """The same fields, by (field, dof), on a space that every rank holds whole."""
+        if self.comm.size == 1:
+            return self, fields
+        whole = Space(self.mesh, self.degree)
+        values = np.empty((len(fields), whole.size))
+        for cells, by_cell in self.comm.allgather((self.cells, fields[:, self.dofs])):
+            values[:, whole.dofs[whole._local_cell[cells]]] = by_cell
+        return whole, values
 
     def sum_shared(self, parts: Array) -> Array:
         """Each dof's sum over the ranks that hold it."""

@@ -1,0 +1,74 @@
+"""Split Hamiltonian Monte Carlo about a mixture of Gaussians.
+
+The posterior is the mixture times exp(-remainder), where the remainder is the misfit less its
+quadratic model. In whitened coordinates the mixture's flow is a rotation, which is done exactly.
+A change of node keeps the whitened position, so the mixture is blind to it as well. Only the
+remainder kicks, and only it can make the Metropolis test fail.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fempde.arrays import Array
+from fempde.bayes.gaussian import Likelihood
+from fempde.bayes.mixture import Mixture
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    node: int
+    z: Array
+    x: Array
+    remainder: float
+    slope: Array  # of the remainder, in x
+    force: Array  # minus that slope, in z
+
+
+@dataclass(frozen=True)
+class Outcome:
+    acceptance: float
+    gradients: int
+    failed: bool
+
+
+@dataclass(frozen=True, eq=False)
+class SplitHamiltonian:
+    likelihood: Likelihood
+    mixture: Mixture
+
+    def state(self, node: int, z: Array) -> State:
+        x = self.mixture.position(node, z)
+        (value, slope), (model, model_slope) = self.likelihood.misfit(x), self.mixture.quadratic(x)
+        slope = slope - model_slope
+        return State(node, z, x, value - model, slope, -self.mixture.pull(node, slope))
+
+    def step(self, state: State, momentum: Array, angle: float, node: int) -> tuple[State, Array]:
+        """Kick, rotate and kick. With tan(angle/2) for angle/2, a constant force is exact."""
+        kick, cos, sin = np.tan(angle / 2), np.cos(angle), np.sin(angle)
+        momentum = momentum + kick * state.force
+        z, momentum = cos * state.z + sin * momentum, cos * momentum - sin * state.z
+        state = self.state(node, z)
+        return state, momentum + kick * state.force
+
+    def transition(
+        self, state: State, rng: np.random.Generator, steps: int, angle: float, *, hop: bool
+    ) -> tuple[State, Outcome]:
+        """One Metropolis step along `angle`. With `hop`, the node changes somewhere on the way."""
+        momentum = rng.standard_normal(len(state.z))
+        cumulative, log_totals = self.mixture.moves
+        target = int(np.searchsorted(cumulative[state.node], rng.random())) if hop else state.node
+        hop_at, chance = rng.integers(steps), rng.random()
+
+        def energy(at: State, p: Array) -> float:
+            return at.remainder + (at.z @ at.z + p @ p) / 2 + log_totals[at.node]
+
+        before, proposal = energy(state, momentum), state
+        for done in range(steps):
+            node = target if done >= hop_at else state.node
+            proposal, momentum = self.step(proposal, momentum, angle / steps, node)
+            error = energy(proposal, momentum) - before
+            if not error < 1e4:  # also NaN
+                return state, Outcome(0.0, done + 1, not np.isfinite(error))
+        acceptance = float(np.exp(-max(error, 0)))
+        return proposal if chance < acceptance else state, Outcome(acceptance, steps, False)

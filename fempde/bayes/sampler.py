@@ -1,0 +1,181 @@
+"""Chains that tune themselves, and run until the first coordinate is known well enough.
+
+Every decision is taken from all the chains' draws at fixed counts, so the draws depend on the seed
+alone: not on the number of ranks, nor on where a run was stopped.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from fempde.arrays import Array
+from fempde.bayes.chain import Chain
+from fempde.bayes.diagnostics import Diagnostics
+from fempde.bayes.gaussian import Likelihood, Quadratic
+from fempde.bayes.hamiltonian import SplitHamiltonian
+from fempde.bayes.mixture import Mixture
+from fempde.bayes.priors import BlockPrior
+from fempde.parallel import Groups, generator
+
+MOST_STEPS = 64
+MOST_WINDOWS = 12
+MOST_REPAIRS = 2
+MOST_DRAWS_PER_EFFECTIVE = 40
+SECONDS_BETWEEN_PAUSES = 0.5
+
+type Pause = Callable[["Sampler"], None]
+
+
+@dataclass
+class Tuning:
+    steps: int = 1
+    windows: int = 0  # of warm-up, so far
+    repairs: int = 0
+    warm: bool = False
+    goal: int = 0  # draws a chain, at which the next decision is taken
+
+
+class Sampler:
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        prior: BlockPrior,
+        groups: Groups,
+        quadratic: Quadratic,
+        hyper: Array,
+    ) -> None:
+        self.likelihood, self.prior, self.groups = likelihood, prior, groups
+        self.tuning, self.chains = Tuning(), list[Chain]()
+        self._rows: list[list[Array]] = []
+        self._refer_to(quadratic, hyper)
+
+    def start(self, chains: int, seed: int) -> None:
+        def begin(index: int) -> Chain:
+            return Chain.start(self.kernel, generator(seed, 0, index))
+
+        self.chains, self._rows = self.groups.map(begin, range(chains)), [[] for _ in range(chains)]
+
+    def run(self, ess: float, pause: Pause = lambda sampler: None) -> Diagnostics:
+        tuning, count = self.tuning, len(self.chains)
+        while not tuning.warm:
+            # Longer paths are tuned on longer windows, since a repair rests on their average.
+            tuning.goal = max(8, (40 if tuning.steps <= 2 else 100) // count)
+            self._advance(pause)
+            self._tune()
+        least = max(50, int(np.ceil(ess / count)))
+        most = max(2000, MOST_DRAWS_PER_EFFECTIVE * least)
+        tuning.goal = max(tuning.goal, least)
+        while True:
+            self._advance(pause)
+            found = Diagnostics.of(self.draws[..., 0])
+            if found.reach(ess) or tuning.goal >= most:
+                return found
+            growth = np.clip(1.02 * ess / max(found.ess, 1), 1.06 if found.ess < ess else 1.2, 2)
+            tuning.goal = min(int(np.ceil(growth * tuning.goal)), most)
+
+    @property
+    def draws(self) -> Array:
+        """By (chain, draw, coordinate)."""
+        return np.array(self._rows)[..., :-2]
+
+    @property
+    def hypers(self) -> Array:
+        """The hyperparameters of the prior's last block at each draw."""
+        return self.kernel.mixture.hypers[np.array(self._rows)[..., -2].astype(int)]
+
+    @property
+    def acceptance(self) -> Array:
+        """The mean for each chain."""
+        return np.array([np.mean([row[-1] for row in rows]) for rows in self._rows])
+
+    @property
+    def drawn(self) -> int:
+        return sum(map(len, self._rows))
+
+    def to_plain(self) -> dict[str, Any]:
+        return {
+            "quadratic": vars(self.kernel.mixture.quadratic),
+            "hyper": self.hyper,
+            "tuning": vars(self.tuning),
+            "chains": [chain.to_plain() for chain in self.chains],
+            "rows": [np.array(rows) for rows in self._rows],
+        }
+
+    @staticmethod
+    def from_plain(
+        likelihood: Likelihood, prior: BlockPrior, groups: Groups, plain: dict[str, Any]
+    ) -> "Sampler":
+        sampler = Sampler(
+            likelihood, prior, groups, Quadratic(**plain["quadratic"]), plain["hyper"]
+        )
+        sampler.tuning = Tuning(**plain["tuning"])
+        sampler.chains = [Chain.from_plain(chain) for chain in plain["chains"]]
+        sampler._rows = [list(rows) for rows in plain["rows"]]
+        return sampler
+
+    def _refer_to(self, quadratic: Quadratic, hyper: Array) -> None:
+        self.hyper = hyper
+        self.kernel = SplitHamiltonian(self.likelihood, Mixture.about(quadratic, self.prior, hyper))
+
+    def _advance(self, pause: Pause) -> None:
+        goal, within = self.tuning.goal, self.groups.within
+        per_group = -(-len(self.chains) // self.groups.across.size)
+
+        def advance(index: int) -> Chain:
+            chain, left = self.chains[index], goal - len(self._rows[index])
+            if within.size > 1:  # the ranks of a group must stop together, and clocks differ
+                left, seconds = min(left, max(1, 8 // self.tuning.steps)), np.inf
+            else:
+                seconds = SECONDS_BETWEEN_PAUSES / per_group
+            chain.advance(self.kernel, self.tuning.steps, left, seconds)
+            return chain
+
+        while any(len(rows) < goal for rows in self._rows):
+            self.chains = self.groups.map(advance, range(len(self.chains)))
+            for rows, chain in zip(self._rows, self.chains):
+                rows += chain.take()
+            pause(self)
+
+    def _tune(self) -> None:
+        tuning, acceptance = self.tuning, self.acceptance
+        tuning.windows += 1
+        wanted = 0.55 if tuning.steps == 1 else 0.7
+        good = acceptance.mean() >= wanted and acceptance.min() >= wanted / 2
+        moving = acceptance.mean() > 0.4 and acceptance.min() > 0.1
+        if tuning.steps > 3 and moving and tuning.repairs < MOST_REPAIRS:
+            self._repair()
+            tuning.repairs, tuning.steps = tuning.repairs + 1, max(2, round(0.7 * tuning.steps))
+        elif not good and tuning.steps < MOST_STEPS:
+            # The acceptance is 2 Phi(-s/2) for an energy error of sd s, and s falls like steps^-2.
+            error = ndtri(np.clip(acceptance.mean(), 1e-6, 0.7) / 2) / ndtri(0.8 / 2)
+            more = np.clip(round(tuning.steps * np.sqrt(error)), tuning.steps + 1, 2 * tuning.steps)
+            tuning.steps = min(int(more), MOST_STEPS)
+        else:
+            tuning.warm = tuning.windows > 1
+        tuning.warm |= tuning.windows >= MOST_WINDOWS
+        tuning.goal, self._rows = 0, [[] for _ in self.chains]
+        for chain in self.chains:
+            chain.slopes = 0.0
+
+    def _repair(self) -> None:
+        """Replace the quadratic by the one that fits the misfit on average over the draws."""
+        x = self.draws.reshape(self.drawn, -1)
+        centre, old = x.mean(axis=0), self.kernel.mixture
+        value, slope = old.quadratic(centre)
+        slope = slope + sum(chain.slopes for chain in self.chains) / len(x)
+        picks = x[np.linspace(len(x) - 1, 0, 8, endpoint=False).astype(int)]
+        gram = np.mean([self.likelihood.gram(point) for point in picks], axis=0)
+        quadratic = Quadratic(centre, value, slope, gram)
+        self._refer_to(quadratic, self.hyper)
+        new = self.kernel.mixture
+
+        def moved(chain: Chain) -> Chain:
+            apart = np.square(new.hypers - old.hypers[chain.state.node]).sum(axis=1)
+            node = int(apart.argmin())
+            state = self.kernel.state(node, new.whiten(node, chain.state.x))
+            return replace(chain, state=state, gradients=chain.gradients + 1)
+
+        self.chains = self.groups.map(moved, self.chains)

@@ -1,0 +1,57 @@
+"""The known parts of du/dt = (theta/2) Lap u - f (u - ambient) + source."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Literal
+
+from fempde.arrays import Indices
+from fempde.domain.mesh import Mesh
+from fempde.errors import InputError
+from fempde.pde.fields import Field, FieldLike
+
+
+@dataclass(frozen=True)
+class Flux:
+    """A boundary with this inward flux: (theta/2) du/dn = value, for the outward normal n."""
+
+    value: FieldLike
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A boundary with an outward flux of coefficient (u - ambient)."""
+
+    coefficient: FieldLike
+
+
+@dataclass(frozen=True)
+class Condition:
+    """What holds on the boundary of this name, or on all of it when the name is None."""
+
+    name: str | None
+    kind: Literal["value", "flux", "transfer", "inferred", "no-flux"]
+    field: Field | None = None
+
+    def facets(self, mesh: Mesh) -> Indices:
+        if self.name is None:
+            if self.kind != "no-flux" and not len(mesh.exterior):
+                raise InputError("the domain has no boundary, so leave `boundary` out")
+            return mesh.exterior
+        if self.name not in mesh.boundaries:
+            near = get_close_matches(self.name, list(mesh.boundaries), 1)
+            hint = f'did you mean "{near[0]}"? ' if near else ""
+            names = ", ".join(mesh.boundaries) or "none"
+            raise InputError(f'no boundary is named "{self.name}": {hint}The mesh has: {names}')
+        return mesh.boundaries[self.name]
+
+
+@dataclass(frozen=True)
+class Equation:
+    initial: Field | None  # None when it is inferred
+    conditions: tuple[Condition, ...]
+    source: Field | None = None
+    ambient: float = 0.0
+    start: float = 0.0  # the time at which `initial` holds
+
+    def of_kind(self, *kinds: str) -> list[Condition]:
+        return [condition for condition in self.conditions if condition.kind in kinds]

@@ -1,0 +1,123 @@
+"""The whole trajectory from one factorisation, with its tangent and its adjoint.
+
+With H = M + tau A, the step Z v solves H y = M v at the free dofs. Its eigenvalues are
+z = 1/(1 + tau lam), so u(t) = Sum_j c_j(t) v_j with v_j = T_j(2Z - 1) v_0 and the coefficients
+of an `Expansion`. The tangent differentiates that recurrence, and the adjoint is its transpose.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from fempde.arrays import Array
+from fempde.pde.expansion import Expansion
+from fempde.pde.forcing import Forcing
+from fempde.pde.system import System
+
+
+@dataclass(frozen=True, eq=False)
+class Derivatives:
+    """The gradient of Sum sources . vectors. Each is this rank's part."""
+
+    theta: float
+    absorption: Array  # in f at the quadrature points
+    initial: Array  # in the first start vector
+
+
+class Propagator:
+    """The Chebyshev recurrence at one value of theta and f."""
+
+    def __init__(self, system: System, expansion: Expansion, theta: float, absorption: Array):
+        self.system, self.terms, self.tau = system, expansion.terms, expansion.tau
+        self.entries = system.mass + self.tau * system.operator(theta, absorption)
+        self.solve = system.factorise(self.entries)
+
+    def start(self, forcing: Forcing, initial: Array) -> Array:
+        """v_0: the initial state, and one implicit step under each boundary value and load."""
+        if not len(forcing.values):
+            return initial[None]
+        loads = self.tau * forcing.loads - self.system.multiply(self.entries, forcing.values)
+        return np.vstack([initial, forcing.values + self.solve(loads)])
+
+    def expand(
+        self,
+        start: Array,
+        steps: Array | None = None,
+        less: Callable[[int], Array] | None = None,
+    ) -> Array:
+        """v_j by (term, vector, dof). `steps` receives each Z v_j; `less(j)` comes off its load."""
+        vectors = np.empty((self.terms, *start.shape))
+        vectors[0] = start
+        for j in range(self.terms - 1):
+            loads = self.system.multiply(self.system.mass, vectors[j])
+            if less is not None:
+                loads -= less(j)
+            step = self.solve(loads)
+            if steps is not None:
+                steps[j] = step
+            a, b, c = (4.0, 2.0, 1.0) if j else (2.0, 1.0, 0.0)
+            _combine(a, step, b, vectors[j], c, vectors[max(j - 1, 0)], vectors[j + 1])
+        return vectors
+
+    def contract(self, sources: Array) -> tuple[Array, Array]:
+        """The transpose of `expand`, by Clenshaw's recurrence. `sources` is used up.
+
+        Returns the gradient in the start vectors and the multiplier of each step's equation.
+        """
+        ahead, current = np.zeros_like(sources[0]), sources[-1].copy()
+        for j in range(self.terms - 2, -1, -1):
+            a, b = (4.0, 2.0) if j else (2.0, 1.0)
+            multiplier = self.solve(a * current)
+            pushed = self.system.multiply(self.system.mass, multiplier)
+            pushed += sources[j]
+            _combine(1.0, pushed, b, current, 1.0, ahead, ahead)
+            ahead, current = current, ahead
+            sources[j] = multiplier
+        return current, sources
+
+
+class Trajectory:
+    """The vectors v_j of every input, by (term, input, dof), and their derivatives."""
+
+    def __init__(self, propagator: Propagator, forcing: Forcing, initial: Array) -> None:
+        self.propagator = propagator
+        start = propagator.start(forcing, initial)
+        # Whatever H was solved for: each step and, last, the starts that are not the initial state.
+        self._solved = np.empty((propagator.terms, *start.shape))
+        self._solved[-1], self._solved[-1, 0] = start, 0
+        self.vectors = propagator.expand(start, steps=self._solved)
+
+    def tangent(self, dtheta: Array, dabsorption: Array) -> Array:
+        """dv_j by (term, direction, input, dof), from d(Z v) = H^-1 (M dv - dH Z v)."""
+        propagator, size = self.propagator, self.vectors.shape[-1]
+        change = propagator.system.perturbation(
+            propagator.tau * dtheta, propagator.tau * dabsorption
+        )
+        rows = len(dtheta) * self.vectors.shape[1]
+
+        def less(j: int) -> Array:
+            return change(self._solved[j]).reshape(rows, size)
+
+        driven = self.vectors.shape[1] > 1
+        start = propagator.solve(-less(-1)) if driven else np.zeros((rows, size))
+        vectors = propagator.expand(start, less=less)
+        return vectors.reshape(len(vectors), len(dtheta), self.vectors.shape[1], size)
+
+    def adjoint(self, sources: Array) -> Derivatives:
+        """`sources` has the shape of `vectors`, and is used up."""
+        propagator = self.propagator
+        by_start, multipliers = propagator.contract(sources)
+        multipliers[-1, 0] = 0
+        if len(by_start) > 1:
+            multipliers[-1, 1:] = propagator.solve(by_start[1:].copy())
+        theta, absorption = propagator.system.sensitivity(multipliers, self._solved)
+        return Derivatives(-propagator.tau * theta, -propagator.tau * absorption, by_start[0])
+
+
+@njit(cache=True, fastmath=True)
+def _combine(a: float, x: Array, b: float, y: Array, c: float, z: Array, out: Array) -> None:
+    for k in range(x.shape[0]):
+        for i in range(x.shape[1]):
+            out[k, i] = a * x[k, i] - b * y[k, i] - c * z[k, i]

@@ -1,0 +1,1 @@
+"""The steps of a fit: the data, the model, the search for its mode and size, the checks."""

@@ -1,0 +1,62 @@
+"""The Gaussian prior of every unknown in a plan, with its scales taken from the experiment."""
+
+import numpy as np
+
+from fempde.bayes.links import Linear, Link, Softplus
+from fempde.bayes.priors import Block, BlockPrior
+from fempde.pde.boundary_modes import Waves
+from fempde.pde.modes import laplace_modes
+from fempde.workflows.inference.experiment import Experiment
+from fempde.workflows.inference.plan import Plan
+from fempde.workflows.prior import Prior
+
+# F at the typical f. The link is nearly straight there, which keeps the posterior nearly Gaussian.
+TYPICAL_F = 4.0
+
+
+def link(experiment: Experiment, prior: Prior, plan: Plan) -> Link:
+    if prior.kind == "rescaled":
+        return Softplus(prior.f_min, 1 / experiment.duration)
+    return (Linear if plan.linear else Softplus)(prior.f_min, plan.rate / TYPICAL_F)
+
+
+def block_prior(
+    experiment: Experiment, prior: Prior, plan: Plan, *, free_theta: bool
+) -> BlockPrior:
+    """theta comes first, since results read it there, and F last, for the sampler."""
+    blocks = {"theta": Block.fixed(np.zeros(int(free_theta)), 1.0)}
+    level = (0.0, 10 * experiment.scale)
+    if plan.initial_modes:
+        eigenvalues = laplace_modes(experiment.domain, plan.initial_modes).eigenvalues
+        guess = experiment.spread, 0.1 * experiment.diameter, 2 + experiment.domain.dimension / 2
+        blocks["initial"] = Block.matern(eigenvalues, level, np.log(guess), np.array([2, 1.5, 0.7]))
+    for shape in range(plan.shapes):
+        eigenvalues = Waves(plan.waves, experiment.span).frequencies ** 2
+        guess = 0.3 * experiment.spread, 0.1 * experiment.span, 2.0
+        block = Block.matern(eigenvalues, level, np.log(guess), np.array([3, 2, 0.7]))
+        blocks[f"boundary {shape}"] = block
+    if sd := experiment.raw.position_sd:
+        count = len(experiment.raw.sensors) * len(experiment.domain.bounds)
+        blocks["positions"] = Block.fixed(np.zeros(count), sd)
+    if plan.modes:
+        blocks["absorption"] = _absorption(experiment, prior, plan)
+    return BlockPrior(blocks)
+
+
+def _absorption(experiment: Experiment, prior: Prior, plan: Plan) -> Block:
+    d = experiment.domain.dimension
+    eigenvalues, alpha = (
+        laplace_modes(experiment.domain, plan.modes).eigenvalues,
+        prior.smoothness(d),
+    )
+    if prior.kind == "rescaled":
+        shrinkage = (prior.n or experiment.equivalent_n) ** (-d / (4 * alpha + 2 * d + 8))
+        decay = (1 + (prior.length or 1) ** 2 * eigenvalues) ** (-alpha / 2)
+        # The theorem's modes have a norm of one, and ours a mean square of one.
+        unit = (prior.amplitude or 1) / np.sqrt(experiment.domain.mesh().measure)
+        return Block.fixed(np.zeros(len(decay)), unit * shrinkage * decay)
+    amplitude = TYPICAL_F * (prior.amplitude / plan.rate if prior.amplitude else 0.3)
+    guess = np.log([amplitude, prior.length or 0.15 * experiment.diameter, alpha])
+    spread = np.array([0 if prior.amplitude else 1.5, 0 if prior.length else 1, 0])
+    level = (TYPICAL_F, TYPICAL_F * (1000 if plan.linear else 1))
+    return Block.matern(eigenvalues, level, guess, spread)

@@ -1,0 +1,151 @@
+"""Whether theta is identified and the model explains the readings, in plain words."""
+
+import numpy as np
+
+from fempde.arrays import Array
+from fempde.bayes.diffusivity import Diffusivity
+from fempde.bayes.gaussian import Gaussian, Quadratic
+from fempde.observe.noise import typical_gap
+from fempde.pde.modes import laplace_modes
+from fempde.workflows.inference.mode import Mode
+from fempde.workflows.results.fit import ErrorBudget
+
+REMEDY = (
+    "theta shows in how the shape of u changes, so start from a state that is not one decaying "
+    "mode, drive a boundary in time, read earlier or at more places, or state f if it is known."
+)
+
+
+def error_budget(mode: Mode) -> ErrorBudget | None:
+    if not isinstance(theta := mode.model.theta, Diffusivity):
+        return None
+    column, slope = mode.law.first_column, theta.slope(mode.x[0])
+    absorption = np.zeros(len(column), bool)
+    absorption[mode.model.places["absorption"]] = True
+    known = mode.without(absorption, mode.x).first_column[0]
+    from_prior = column**2 / mode.variance / column[0]
+    share = from_prior[absorption].sum() + from_prior[0]
+    return ErrorBudget(
+        float(slope * np.sqrt(known)), float(slope * np.sqrt(column[0])), float(share)
+    )
+
+
+def identifiability(mode: Mode, budget: ErrorBudget | None, thetas: Array) -> list[str]:
+    """`thetas` are draws from the posterior."""
+    if budget is None or not isinstance(theta := mode.model.theta, Diffusivity):
+        return []
+    prior = theta.law.ppf((np.arange(1000) + 0.5) / 1000)
+    spread = max(np.log(thetas).std(), budget.absorption_unknown / theta(mode.x[0]))
+    stated = mode.model.stated.theta is not None
+    if stated and (thetas.std() > prior.std() / 2 or spread > np.log(prior).std() / 2):
+        return [f"The prior on theta, and not the data, sets its interval. {REMEDY}"]
+    if spread > 0.5 or budget.prior_share > 0.9:
+        if mode.model.plan.modes and budget.absorption_known < budget.absorption_unknown / 3:
+            cause = "theta cannot be told from f in these readings"
+        else:
+            cause = "These readings say almost nothing about theta"
+        return [f"{cause}: the prior, and not the data, sets its interval. {REMEDY}"]
+    if stated and abs(mode.x[0]) > 3.3:
+        return ["The data push theta to the edge of its prior. Widen the prior, or leave it out."]
+    return []
+
+
+def misfit(mode: Mode) -> list[str]:
+    return [found for check in (_growth, _excess_noise, _drift) if (found := check(mode))]
+
+
+def absorption_varies(mode: Mode) -> bool | None:
+    """By the marginal likelihood against a constant f, with room for the two numbers learned."""
+    if mode.model.stated.form != "field":
+        return None
+    place, modes = mode.model.places["absorption"], np.zeros(len(mode.x), bool)
+    modes[place.start + 1 : place.stop] = True
+    return bool(mode.law.log_evidence - mode.without(modes).log_evidence > 4)
+
+
+def _growth(mode: Mode) -> str | None:
+    """Learned noise hides a wrong model, so let f itself take one free step, without the link."""
+    model, likelihood, old = mode.model, mode.likelihood, mode.jacobian
+    if not model.plan.modes:
+        return None
+    count = 10 if model.stated.form == "field" else 1
+    free = laplace_modes(model.experiment.domain, model.plan.modes)
+    count = min(count, len(free.eigenvalues))
+    evaluation = model.forward(mode.x)
+    rows, means = likelihood.push(
+        evaluation.tangent_in_absorption, model.forward.absorption_modes[:count]
+    )
+    weights, sd = mode.noise.mean_precision(likelihood.lengths), mode.noise.sd
+    residuals = likelihood.residuals(evaluation)
+    contrasts = np.concatenate([each[1:].ravel() for each in residuals])
+    slope = rows @ contrasts / sd**2 + means * weights @ np.concatenate(
+        [each[0] for each in residuals]
+    )
+    cross = old.rows @ rows.T / sd**2 + old.means * weights @ means.T
+    own = rows @ rows.T / sd**2 + means * weights @ means.T
+    gram = np.block([[mode.quadratic.gram, cross], [cross.T, own]])
+    extended = Quadratic(
+        np.r_[mode.x, np.zeros(count)], 0, np.r_[mode.quadratic.slope, slope], gram
+    )
+
+    mesh, place = model.experiment.domain.mesh(), model.places["absorption"]
+    cells = np.unique(np.linspace(0, len(mesh.cells) - 1, 300).astype(int))
+    table = free(mesh.map(np.full((1, mesh.dimension), 1 / (mesh.dimension + 1)), cells)[0][:, 0])
+    F, found = mode.x[place] @ table, []
+    change = np.zeros((len(extended.point), len(cells)))
+    change[place], change[-count:] = table * model.link.slope(F), table[:count]
+    wide = (100 * max(model.plan.rate, 1 / model.experiment.duration)) ** 2
+    for modes in {1, count}:
+        variance = np.r_[mode.variance, np.where(np.arange(count) < modes, wide, 1e-30 * wide)]
+        law = Gaussian.posterior(extended, np.r_[model.prior.mean, np.zeros(count)], variance)
+        f = model.link(F) + (law.mean - extended.point) @ change - model.link.floor
+        spread = law.root.T @ change
+        found.append(f.mean() / np.linalg.norm(spread.mean(axis=1)) < -3.5)
+        found.append((f / np.linalg.norm(spread, axis=0)).min() < -4.5)
+    if not any(found):
+        return None
+    return (
+        f"The model does not fit: the readings call for an absorption below {model.link.floor:g}, "
+        "that is for growth instead of loss. Look for a source, a drift or a wrong ambient level."
+    )
+
+
+def _excess_noise(mode: Mode) -> str | None:
+    experiment = mode.model.experiment
+    free = len(experiment.readings) - mode.informed.sum()
+    if experiment.learns_noise or free < 1:
+        return None
+    ratio = 2 * mode.quadratic.value / free
+    if ratio < max(1.3, (1 + 4 * np.sqrt(2 / (9 * free))) ** 3):
+        return None
+    return (
+        f"The model does not fit: the residuals are {np.sqrt(ratio):.3g} times the stated noise. "
+        "Check the initial and boundary values, or leave the noise out to have it learned."
+    )
+
+
+def _drift(mode: Mode) -> str | None:
+    """A slow trend that the sensors share, or errors that last as long as the record."""
+    experiment, noise = mode.model.experiment, mode.noise
+    if not experiment.has_series:
+        return None
+    trends = np.polynomial.legendre.legvander(2 * experiment.times / experiment.span - 1, 3).T[1:]
+    scores, gram = np.zeros(len(trends)), np.zeros((len(trends),) * 2)
+    series = mode.likelihood.series(mode.model.forward(mode.x).amplitudes)
+    for panel, predicted in zip(experiment.panels, series):
+        direction, _ = panel.offset(noise.correlation_time)
+        shapes = panel.whiten(trends[:, panel.times], noise.correlation_time)
+        shapes = (
+            shapes - (shapes * direction).sum(axis=-1, keepdims=True) * direction
+        ) * panel.scales
+        residual = panel.scales * panel.whiten(panel.values - predicted, noise.correlation_time)
+        scores += np.tensordot(shapes, residual) / noise.sd**2
+        gram += np.tensordot(shapes, shapes, ((1, 2), (1, 2))) / noise.sd**2
+    shared = scores @ np.linalg.pinv(gram) @ scores > 50
+    lasting = noise.correlation_time > max(experiment.span / 4, 20 * typical_gap(experiment.panels))
+    if not (shared or lasting):
+        return None
+    return (
+        "The model does not fit: the residuals drift over the record. Look for a changing ambient "
+        "level, a drifting instrument, or initial or boundary values that are not as stated."
+    )

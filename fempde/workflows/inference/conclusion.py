@@ -1,0 +1,149 @@
+"""The result of a fit, from its mode and its draws."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from fempde.arrays import Array
+from fempde.bayes.diffusivity import Diffusivity
+from fempde.bayes.estimate import Estimate
+from fempde.bayes.links import Softplus
+from fempde.observe.noise import typical_gap
+from fempde.pde.modes import laplace_modes
+from fempde.pde.space import Space
+from fempde.workflows.inference import checks
+from fempde.workflows.inference.growth import GREATEST_BIAS
+from fempde.workflows.inference.mode import Mode
+from fempde.workflows.inference.posterior import Draws
+from fempde.workflows.inference.prediction import Predictor
+from fempde.workflows.inference.search import Stage
+from fempde.workflows.results.absorption import AbsorptionPosterior
+from fempde.workflows.results.fit import FitResult, NoiseEstimate
+
+DOUBTFUL_BIAS = 0.5  # in sd of theta
+
+
+def conclude(
+    mode: Mode, stage: Stage, draws: Draws, *, began: float, seed: int, settings: dict[str, Any]
+) -> FitResult:
+    model, experiment, law = mode.model, mode.model.experiment, mode.model.theta
+    assert stage.bias is not None
+    thetas, values = (
+        law(z) if isinstance(law, Diffusivity) else np.full(z.shape, law)
+        for z in (draws.x[..., 0], draws.first)
+    )
+    budget = checks.error_budget(mode)
+    unidentified = checks.identifiability(mode, budget, values)
+    doubts = [*unidentified, *checks.misfit(mode), *draws.doubts]
+    notes = [*experiment.raw.notes, *experiment.domain.mesh().notes]
+    if abs(stage.bias) > GREATEST_BIAS:
+        (doubts if abs(stage.bias) > DOUBTFUL_BIAS else notes).append(_about_mesh(mode, stage.bias))
+    if not stage.settled and draws.diagnostics is None:
+        doubts.append("The search for the posterior's mode did not settle. Use the sampler.")
+    if experiment.bins is not None:
+        counts = experiment.bins.shape
+        notes.append(
+            f"The {counts[1]:,} sensors were averaged into {counts[0]:,} bins, as was the model."
+        )
+    absorption = _absorption(mode, draws)
+    fitted, offsets = _fitted(mode)
+    return FitResult(
+        method=settings["method"],
+        theta=Estimate(values),
+        absorption=absorption,
+        draws={"theta": thetas, **_hyperparameters(mode, draws)},
+        ess=draws.diagnostics and draws.diagnostics.ess,
+        rhat=draws.diagnostics and draws.diagnostics.rhat,
+        gradients=draws.gradients,
+        acceptance=draws.acceptance,
+        failures=draws.failures,
+        unknowns=model.space.unknowns,
+        degree=model.space.degree,
+        cells=len(model.space.mesh.cells),
+        modes=0 if absorption is None else len(absorption.basis),
+        mesh_bias=stage.bias,
+        identifiable=not unidentified,
+        noise=_noise(mode),
+        budget=budget,
+        least_favourable_direction=_least_favourable_direction(mode, absorption),
+        observations=experiment.readings,
+        fitted=fitted,
+        offsets=offsets,
+        predictor=Predictor(model, draws.x.reshape(-1, len(mode.x))),
+        doubts=tuple(doubts),
+        notes=tuple(notes),
+        seed=seed,
+        settings=settings,
+        seconds=time.perf_counter() - began,
+    )
+
+
+def _about_mesh(mode: Mode, bias: float) -> str:
+    domain = mode.model.experiment.domain
+    remedy = (
+        "Leave `cells` and `degree` out, or raise them."
+        if domain.cells or domain.degree
+        else "Automatic refinement has reached its limit: pin a finer mesh."
+    )
+    return f"The mesh is too coarse: it moves theta by {bias:.2g} sd. {remedy}"
+
+
+def _absorption(mode: Mode, draws: Draws) -> AbsorptionPosterior | None:
+    model = mode.model
+    if not model.plan.modes:
+        return None
+    assert isinstance(model.link, Softplus)
+    space, basis = model.space, model.table(model.plan.modes)
+    if space.comm.size > 1:
+        space = Space(space.mesh, min(space.degree, 1 if space.unknowns > 100_000 else 4))
+        basis = laplace_modes(model.experiment.domain, model.plan.modes)(space.nodes)
+    coefficients = np.ascontiguousarray(draws.x[..., model.places["absorption"]])
+    return AbsorptionPosterior(
+        space, basis, coefficients, model.link, checks.absorption_varies(mode)
+    )
+
+
+def _hyperparameters(mode: Mode, draws: Draws) -> dict[str, Array]:
+    stated, model = mode.model.stated, mode.model
+    if model.plan.modes < 2 or stated.kind != "learned":
+        return {}
+    units = {"amplitude": model.link.scale, "length": 1.0}
+    learned = [name for name in units if getattr(stated, name) is None]
+    return {name: units[name] * np.exp(draws.hypers[..., k]) for k, name in enumerate(learned)}
+
+
+def _least_favourable_direction(mode: Mode, absorption: AbsorptionPosterior | None) -> Array | None:
+    """Along the posterior's ridge f falls by this much for each unit that theta rises."""
+    if absorption is None or not isinstance(theta := mode.model.theta, Diffusivity):
+        return None
+    column, place = mode.law.first_column, mode.model.places["absorption"]
+    F, dF = mode.x[place] @ absorption.basis, column[place] @ absorption.basis
+    return -absorption.link.slope(F) * dF / (column[0] * theta.slope(mode.x[0]) + 1e-300)
+
+
+def _noise(mode: Mode) -> NoiseEstimate:
+    experiment, noise = mode.model.experiment, mode.noise
+    raw, time = experiment.raw, noise.correlation_time
+    stated = raw.noise if raw.sd is None else float(np.sqrt(np.mean(raw.sd**2)))
+    lag_one = float(np.exp(-typical_gap(experiment.panels) / time)) if time else 0.0
+    return NoiseEstimate(
+        experiment.learns_noise, stated or noise.sd, time, lag_one, noise.offset_sd
+    )
+
+
+def _fitted(mode: Mode) -> tuple[Array, Array]:
+    """The prediction of each reading at the mode, and the posterior mean of each offset."""
+    experiment, likelihood, noise = mode.model.experiment, mode.likelihood, mode.noise
+    evaluation = mode.model.forward(mode.x)
+    fitted, offsets = np.empty(len(experiment.readings)), np.empty(len(experiment.readings.sensors))
+    every = (
+        likelihood.data,
+        likelihood.series(evaluation.amplitudes),
+        likelihood.residuals(evaluation),
+    )
+    for part, series, residual in zip(*every):
+        fitted[part.panel.readings] = series + experiment.equation.ambient
+        share = noise.offset_sd**2 * np.sqrt(part.lengths) * noise.mean_precision(part.lengths)
+        offsets[part.panel.sensors] = -share * residual[0] / part.panel.scales[:, 0]
+    return fitted, offsets

@@ -1,0 +1,171 @@
+"""The posterior's mode for one plan, with the hyperparameters and the noise that go with it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fempde.arrays import Array
+from fempde.bayes.descent import descend
+from fempde.bayes.diffusivity import Diffusivity
+from fempde.bayes.evidence import learn
+from fempde.bayes.gaussian import Gaussian, Quadratic
+from fempde.observe.likelihood import Jacobian, ReadingsLikelihood
+from fempde.observe.noise import Noise, correlation_time, offset_sd
+from fempde.workflows.inference.model import Model
+
+MOST_JACOBIANS = 25
+STEPS_PER_JACOBIAN = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    model: Model
+    likelihood: ReadingsLikelihood
+    jacobian: Jacobian
+    quadratic: Quadratic
+    hyper: Array
+    settled: bool = True
+
+    @staticmethod
+    def linearised(model: Model, likelihood: ReadingsLikelihood, x: Array, hyper: Array) -> "Mode":
+        jacobian = likelihood.jacobian(model.forward(x))
+        return Mode(model, likelihood, jacobian, _quadratic(likelihood, jacobian, x), hyper)
+
+    @property
+    def x(self) -> Array:
+        return self.quadratic.point
+
+    @property
+    def noise(self) -> Noise:
+        return self.likelihood.noise
+
+    @cached_property
+    def variance(self) -> Array:
+        """The prior's."""
+        return self.model.prior.variance(self.hyper)
+
+    @cached_property
+    def law(self) -> Gaussian:
+        return Gaussian.posterior(self.quadratic, self.model.prior.mean, self.variance)
+
+    @property
+    def informed(self) -> Array:
+        """The share of each coordinate that the data decide. The sum counts the fitted numbers."""
+        return 1 - self.law.variance / self.variance
+
+    def without(self, held: Array, values: Array | None = None) -> Gaussian:
+        """The posterior with these coordinates held, by default at the prior's mean."""
+        mean = self.model.prior.mean
+        rest = self.quadratic.holding(held, mean if values is None else values)
+        return Gaussian.posterior(rest, mean[~held], self.variance[~held])
+
+
+def settle(model: Model, x: Array, hyper: Array, noise: Noise) -> Mode:
+    """Alternate between the mode and what is learned, with as few Jacobians as will do."""
+    likelihood = model.likelihood(noise)
+    learns = model.experiment.learns_noise
+    for attempt in range(MOST_JACOBIANS):
+        mode = first = Mode.linearised(model, likelihood, x, hyper)
+        patient = attempt < MOST_JACOBIANS - 8  # then what is learned is frozen, to end a cycle
+        for _ in range(STEPS_PER_JACOBIAN):
+            before, mode = mode, _improved(mode, learn_hyper=patient)
+            if learns and patient:
+                mode = _with_noise(mode, _sizes_of_noise(mode))
+            if _alike(mode, before) or not _near(mode, first, 8):
+                break
+        x, hyper, likelihood = mode.x, mode.hyper, mode.likelihood
+        if learns and patient and model.experiment.has_series and not model.plan.linear:
+            likelihood = _with_correlation(mode)
+        if likelihood is mode.likelihood and _alike(mode, before) and _near(mode, first, 1):
+            return mode
+    return replace(Mode.linearised(model, likelihood, x, hyper), settled=False)
+
+
+def _quadratic(likelihood: ReadingsLikelihood, jacobian: Jacobian, x: Array) -> Quadratic:
+    return Quadratic(x, *likelihood.misfit(x), jacobian.gram(likelihood.noise, likelihood.lengths))
+
+
+def _improved(mode: Mode, *, learn_hyper: bool) -> Mode:
+    prior, theta = mode.model.prior, mode.model.theta
+    hyper, law = learn(mode.quadratic, prior, mode.hyper, 6 * learn_hyper)
+    reach = np.full(len(mode.x), np.inf)
+    if isinstance(theta, Diffusivity):  # at most a factor of e^1.5: far off, the misfit is flat
+        reach[0] = 1.5 / max(theta.slope(mode.x[0]) / theta(mode.x[0]), 1)
+    moved = descend(
+        mode.likelihood.misfit,
+        mode.quadratic,
+        prior.mean,
+        prior.variance(hyper),
+        law.solve,
+        reach=reach,
+    )
+    return replace(mode, quadratic=moved, hyper=hyper)
+
+
+def _alike(mode: Mode, before: Mode) -> bool:
+    """Whether a step changed nothing that matters."""
+    new, old = mode.noise, before.noise
+    length = np.median(mode.likelihood.lengths)
+    weights = new.mean_precision(length) / old.mean_precision(length), (old.sd / new.sd) ** 2
+    return mode.law.distance(mode.x - before.x) < 0.1 and np.abs(np.log(weights)).max() < 0.05
+
+
+def _near(mode: Mode, first: Mode, slack: float) -> bool:
+    """Whether the Jacobian at `first` still serves: as well as at a typical draw, or to a few %."""
+    step, places = mode.x - first.x, mode.model.places
+    if mode.law.distance(step) < slack**2 * max(1, mode.informed.sum() / 4):
+        return True
+    theta = mode.model.theta
+    changes = [np.linalg.norm(step[places["absorption"]]) / 0.1]
+    if isinstance(theta, Diffusivity):
+        changes.append(abs(np.log(theta(mode.x[0]) / theta(first.x[0]))) / 0.02)
+    for place in (places["initial"], places["boundary"]):
+        changes.append(
+            np.linalg.norm(step[place]) / (0.02 * np.linalg.norm(mode.x[place][1:]) + 1e-300)
+        )
+    return bool(max(changes) < slack)
+
+
+def _with_noise(mode: Mode, noise: Noise) -> Mode:
+    likelihood = mode.likelihood.with_noise(noise)
+    return replace(
+        mode, likelihood=likelihood, quadratic=_quadratic(likelihood, mode.jacobian, mode.x)
+    )
+
+
+def _sizes_of_noise(mode: Mode, likelihood: ReadingsLikelihood | None = None) -> Noise:
+    """The sd of the noise and of the offsets, allowing for how much of them the fit absorbs."""
+    likelihood, experiment = likelihood or mode.likelihood, mode.model.experiment
+    residuals = likelihood.residuals(mode.model.forward(mode.x))
+    means = np.concatenate([rows[0] for rows in residuals])
+    squares = sum(np.square(rows[1:]).sum() for rows in residuals) + likelihood.rest
+    free = len(experiment.readings) - mode.informed.sum()
+    if not experiment.has_series:
+        return Noise(max(np.sqrt((squares + means @ means) / max(free, 1)), experiment.least_noise))
+    spread = np.square(mode.law.root.T @ mode.jacobian.means).sum(axis=0)
+    leverages = spread * mode.noise.mean_precision(mode.likelihood.lengths)
+    free -= len(means) - leverages.sum()
+    sd = max(float(np.sqrt(squares / max(free, 1))), experiment.least_noise)
+    offsets = offset_sd(means, leverages, likelihood.lengths, sd) if len(means) > 1 else 0.0
+    return Noise(sd, likelihood.noise.correlation_time, offsets)
+
+
+def _with_correlation(mode: Mode) -> ReadingsLikelihood:
+    """The likelihood with the correlation time learned anew, or as it is if that hardly moved."""
+    experiment, likelihood = mode.model.experiment, mode.likelihood
+    evaluation = mode.model.forward(mode.x)
+    draws = (
+        np.random.default_rng(0).choice([-1, 1], (3, len(mode.x))) @ mode.law.root.T / np.sqrt(3)
+    )
+    series = likelihood.series(np.vstack([evaluation.amplitudes[None], evaluation.tangent(draws)]))
+    for panel, own in zip(experiment.panels, series):
+        own[0] -= panel.values
+    new, old = (
+        correlation_time(experiment.panels, series, experiment.span),
+        mode.noise.correlation_time,
+    )
+    if abs(new - old) <= 0.06 * old:
+        return likelihood
+    likelihood = likelihood.with_noise(replace(mode.noise, correlation_time=new))
+    return likelihood.with_noise(_sizes_of_noise(mode, likelihood))

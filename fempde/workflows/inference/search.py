@@ -1,0 +1,176 @@
+"""The smallest model that is large enough: modes, mesh and accuracy grow until theta stays put."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fempde.arrays import Array
+from fempde.bayes.diffusivity import Diffusivity
+from fempde.observe.noise import Noise
+from fempde.parallel import Groups
+from fempde.pde.modes import laplace_modes
+from fempde.workflows.inference.blocks import TYPICAL_F
+from fempde.workflows.inference.experiment import Experiment
+from fempde.workflows.inference.growth import Bias, discretisation, more_modes
+from fempde.workflows.inference.mode import Mode, settle
+from fempde.workflows.inference.model import Model
+from fempde.workflows.inference.plan import (
+    FIRST_MODES,
+    FIRST_SHAPES,
+    MOST_BOUNDARY_COEFFICIENTS,
+    Plan,
+    first_digits,
+    first_waves,
+)
+from fempde.workflows.prior import Prior
+from fempde.workflows.resolution import Level, ladder
+
+MOST_ROUNDS = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Where the search stands. It is all that a checkpoint needs to go on from here."""
+
+    plan: Plan
+    x: Array
+    hyper: Array
+    noise: Noise
+    rounds: int = 0
+    bias: float | None = None  # in sd of theta, once the search is over
+    settled: bool = True
+
+    def to_plain(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any]) -> "Stage":
+        plan = Plan(**plain["plan"] | {"level": Level(**plain["plan"]["level"])})
+        return Stage(**plain | {"plan": plan, "noise": Noise(**plain["noise"])})
+
+
+def first_stage(experiment: Experiment, prior: Prior, groups: Groups) -> Stage:
+    """Fit a constant f, to find the scales of theta, f and the noise."""
+    model = Model(experiment, prior, _first_plan(experiment, prior), groups)
+    x, hyper = _scan(model), model.prior.whole.guess
+    if not model.plan.linear:
+        return Stage(model.plan, x, hyper, experiment.first_noise)
+    mode = settle(model, x, hyper, experiment.first_noise)
+    f, sd = model.link.scale * mode.x[-1], model.link.scale * np.sqrt(mode.law.variance[-1])
+    # Where the data allow f = 0, the link bends no more sharply than they can see.
+    rate = max(f, min(8 * sd, 3 / experiment.duration), 1e-6 / experiment.duration)
+    if prior.amplitude:  # a prior that is stated owes nothing to the data
+        rate = TYPICAL_F * prior.amplitude
+    plan = replace(
+        model.plan, linear=False, rate=float(rate), modes=_first_modes(experiment, prior)
+    )
+    stage = _carried(mode, model.under(plan))
+    place = model.under(plan).places["absorption"]
+    stage.x[place] = 0
+    stage.x[place.start] = model.under(plan).link.inverse(prior.f_min + max(f, rate / 8))
+    return stage
+
+
+def search(
+    experiment: Experiment,
+    prior: Prior,
+    groups: Groups,
+    stage: Stage,
+    pause: Callable[[Stage], None],
+) -> tuple[Stage, Mode]:
+    """The last stage and its mode."""
+    if stage.bias is not None:
+        model = Model(experiment, prior, stage.plan, groups)
+        return stage, Mode.linearised(model, model.likelihood(stage.noise), stage.x, stage.hyper)
+    while True:
+        model = Model(experiment, prior, stage.plan, groups)
+        mode = settle(model, stage.x, stage.hyper, stage.noise)
+        plan, bias = _next_plan(mode)
+        if plan == stage.plan or stage.rounds >= MOST_ROUNDS:
+            done = Stage(
+                stage.plan, mode.x, mode.hyper, mode.noise, stage.rounds, bias.theta, mode.settled
+            )
+            return done, mode
+        stage = replace(_carried(mode, model.under(plan)), rounds=stage.rounds + 1)
+        pause(stage)
+
+
+def _next_plan(mode: Mode) -> tuple[Plan, Bias]:
+    plan, bias = discretisation(mode)
+    if plan.level == mode.model.plan.level and abs(bias.theta) > 2:
+        return plan, bias  # the mesh is pinned, and more modes would only chase its error
+    grown = more_modes(mode, plan) if abs(bias.theta) < 2 else plan
+    levels = ladder(mode.model.experiment.domain)
+    room = [level for level in levels[levels.index(plan.level) :] if _has_room(mode, level, grown)]
+    return replace(grown, level=room[0]) if room else plan, bias
+
+
+def _has_room(mode: Mode, level: Level, plan: Plan) -> bool:
+    pinned = level == ladder(mode.model.experiment.domain)[-1]
+    modes = max(plan.modes * (mode.model.stated.modes is None), plan.initial_modes)
+    return level.size(mode.model.experiment.domain) >= (1 if pinned else 1.4) * modes
+
+
+def _first_modes(experiment: Experiment, prior: Prior) -> int:
+    chosen = prior.modes or FIRST_MODES[experiment.domain.dimension]
+    return {"field": chosen, "constant": 1, "known": 0}[prior.form]
+
+
+def _first_plan(experiment: Experiment, prior: Prior) -> Plan:
+    domain, equation = experiment.domain, experiment.equation
+    inferred = sum(len(each.facets(domain.mesh())) for each in equation.of_kind("inferred"))
+    shapes = min(FIRST_SHAPES[domain.dimension], inferred)
+    waves = min(first_waves(experiment), MOST_BOUNDARY_COEFFICIENTS // shapes) if shapes else 0
+    linear = prior.kind == "learned" and prior.form != "known"
+    return Plan(
+        level=ladder(domain)[0],
+        digits=first_digits(experiment),
+        modes=1 if linear else _first_modes(experiment, prior),
+        initial_modes=FIRST_MODES[domain.dimension] * (equation.initial is None),
+        shapes=shapes,
+        waves=waves,
+        rate=1 / experiment.duration,
+        linear=linear,
+    )
+
+
+def _scan(model: Model) -> Array:
+    """The best start among values of theta a decade apart, with the linear unknowns fitted."""
+    experiment, prior = model.experiment, model.prior
+    likelihood, starts = model.likelihood(experiment.first_noise), np.zeros(1)
+    if isinstance(model.theta, Diffusivity):
+        thetas = experiment.diameter**2 / experiment.duration * np.logspace(-4, 2, 7)
+        starts = np.unique(model.theta.coordinate(thetas))
+    held = np.arange(len(prior.mean)) < model.free_theta
+    linear = np.zeros(len(held), bool)
+    linear[model.places["initial"]] = linear[model.places["boundary"]] = True
+
+    def attempt(start: float) -> tuple[float, Array]:
+        x = np.where(held, start, prior.mean)
+        if not linear.any():
+            return -likelihood.misfit(x)[0], x
+        law = Mode.linearised(model, likelihood, x, prior.whole.guess).without(~linear, x)
+        x[linear] = law.mean
+        return law.log_evidence, x
+
+    return max(map(attempt, starts), key=lambda found: found[0])[1]
+
+
+def _carried(mode: Mode, new: Model) -> Stage:
+    """The mode as a start for a larger model."""
+    old, domain = mode.model, new.experiment.domain
+    x, hyper = new.prior.mean.copy(), new.prior.whole.guess.copy()
+    counts = {
+        "initial": (old.plan.initial_modes, new.plan.initial_modes),
+        "absorption": (old.plan.modes, new.plan.modes),
+    }
+    for name, place in old.prior.places.items():
+        values, learned = mode.x[place], mode.hyper[old.prior.hyper_places[name]]
+        if name in counts and len(set(counts[name])) > 1:
+            before, after = (laplace_modes(domain, count) for count in counts[name])
+            values = after.carry(values, before)
+        x[new.prior.places[name]][: len(values)] = values
+        hyper[new.prior.hyper_places[name]][: len(learned)] = learned
+    return Stage(new.plan, x, hyper, mode.noise)

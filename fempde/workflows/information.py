@@ -1,0 +1,104 @@
+"""How well theta can be known, before the experiment is run."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from fempde.observe.design import Design
+from fempde.parallel import Comm, Groups
+from fempde.pde.fields import Field, FieldLike, as_field
+from fempde.workflows.inference.checks import REMEDY, error_budget, identifiability
+from fempde.workflows.inference.experiment import Experiment
+from fempde.workflows.inference.search import first_stage, search
+from fempde.workflows.job import Job
+from fempde.workflows.prior import Prior
+from fempde.workflows.problem import Problem, positive_theta
+from fempde.workflows.results.information import InformationResult
+from fempde.workflows.simulate import noiseless
+from fempde.workflows.theory import converge
+
+
+def information(
+    problem: Problem,
+    design: Design | None = None,
+    *,
+    theta: float,
+    absorption: FieldLike,
+    prior: Prior | None = None,
+    job: Job | None = None,
+    comm: Comm | None = None,
+) -> InformationResult:
+    """The information of the white-noise model, and the sd of theta that `design` will give."""
+    began, prior = time.perf_counter(), prior or Prior()
+    theta, f = positive_theta(theta), as_field(absorption, "absorption")
+    sd = known_sd = None
+    doubts, notes = list[str](), list[str]()
+    with job or Job(comm) as job:
+        job.report("Refining the information")
+        found = converge(problem, theta, f, last_time(problem, design), job.groups)
+        if not found.identifiable:
+            doubts.append(f"theta cannot be told from f, however many readings there are. {REMEDY}")
+        if design is not None and design.n is None:
+            job.report("Judging the design")
+            sd, known_sd, doubted = _judge_sensors(problem, design, theta, f, prior, job.groups)
+            doubts = doubts or doubted
+        elif design is not None and design.n is not None and found.identifiable:
+            known_sd = float((design.n * found.ordinary) ** -0.5)
+            sd = known_sd if prior.form == "known" else float((design.n * found.efficient) ** -0.5)
+            if sd > theta / 2:
+                doubts.append(
+                    "At this n the prior, and not the data, would set the interval. Raise n."
+                )
+        if found.unsettled:
+            notes.append(
+                f"The information was still changing, by about {found.unsettled:.1%}, when its "
+                "refinement reached a limit."
+            )
+        operators = found.operators
+        space, (gamma,) = operators.space.gathered(found.gamma[None])
+        return InformationResult(
+            theta=theta,
+            ordinary=found.ordinary,
+            efficient=found.efficient,
+            identifiable=found.identifiable,
+            solution_norm=float(
+                operators.inner(*[operators.solution + problem.equation.ambient] * 2)
+            ),
+            predicted_sd=sd if found.identifiable or prior.form == "known" else None,
+            predicted_sd_known_absorption=known_sd,
+            by_modes=found.by_modes,
+            unknowns=space.unknowns,
+            absorption=space.function(f(space.nodes), "absorption"),
+            least_favourable_direction=space.function(gamma, "least_favourable_direction"),
+            doubts=tuple(doubts),
+            notes=tuple(notes),
+            settings={"prior": prior.settings()},
+            seconds=time.perf_counter() - began,
+        )
+
+
+def last_time(problem: Problem, design: Design | None) -> float | None:
+    if problem.horizon is None and design is not None and isinstance(design.times, np.ndarray):
+        return float(design.times.max())
+    return problem.horizon
+
+
+def _judge_sensors(
+    problem: Problem, design: Design, theta: float, f: Field, prior: Prior, groups: Groups
+) -> tuple[float | None, float | None, list[str]]:
+    """An unrestricted f can explain finitely many sensors, so this is the linearised posterior
+    under the prior that the design's noiseless readings would learn."""
+    exact = noiseless(problem, design, theta, f, groups.within)
+    if isinstance(prior.diffusivity(1), float):
+        prior = replace(prior, theta=None)
+    noise = design.noise_model(exact)
+    experiment = Experiment(problem, replace(exact, noise=1.0), noise)
+    _, mode = search(
+        experiment, prior, groups, first_stage(experiment, prior, groups), lambda _: None
+    )
+    budget = error_budget(mode)
+    assert budget is not None and callable(mode.model.theta)
+    z = mode.x[0] + np.sqrt(mode.law.variance[0]) * np.random.default_rng(0).standard_normal(1000)
+    doubts = identifiability(mode, budget, mode.model.theta(z))
+    return budget.absorption_unknown, budget.absorption_known, doubts
