@@ -5,7 +5,7 @@ from math import factorial, prod
 
 import numpy as np
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Indices
 from fempde.domain.limits import MOST_CELLS, check_size
 from fempde.domain.mesh import Mesh
 from fempde.domain.simplex import facet_vertices
@@ -32,12 +32,12 @@ def box_mesh(bounds: Array, periodic: tuple[bool, ...], cells: int) -> Mesh:
     counts, dimension = np.array(box_counts(bounds, periodic, cells)), len(bounds)
     strides = np.cumprod([1, *(counts[:-1] + 1)])
     grid = np.indices(tuple(counts[::-1] + 1)).reshape(dimension, -1)[::-1].T
-    axes = [np.linspace(*ends, count + 1) for ends, count in zip(bounds, counts)]
+    axes = [np.linspace(low, high, count + 1) for (low, high), count in zip(bounds, counts)]
     paths = np.array([np.cumsum([0, *steps]) for steps in permutations(strides)])
     bricks = np.flatnonzero((grid < counts).all(axis=1))
     vertices = (bricks[:, None, None] + paths).reshape(-1, dimension + 1)
 
-    boundaries = {}
+    boundaries: dict[str, Indices] = {}
     for axis in np.flatnonzero(np.logical_not(periodic)):
         for name, place in zip(SIDES[axis], (0, counts[axis])):
             on_side = (grid[:, axis] == place)[vertices]

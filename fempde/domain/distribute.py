@@ -46,7 +46,8 @@ def to_dolfinx(mesh: "Mesh", comm: "Comm") -> tuple[Any, Indices]:
             comm, cells, coordinate_map(order)._cpp_object, points, None, None
         )
 
-    mine, start = np.arange(len(mesh.cells)), 0
+    mine: Indices = np.arange(len(mesh.cells))
+    start = 0
     if comm.size > 1:
         parts = bisect(mesh.points[mesh.vertices].mean(axis=1), mine, comm.size)
         mine, start = parts[comm.rank], sum(len(part) for part in parts[: comm.rank])

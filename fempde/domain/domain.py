@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from numbers import Integral
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 from fempde.arrays import Array
 from fempde.domain.boxes import box_counts, box_mesh
 from fempde.domain.mesh import Mesh
+from fempde.domain.shapes import SHAPES, check_shape_size, shape_mesh
 from fempde.errors import InputError
 
 _DEFAULT_CELLS = {1: 32, 2: 16, 3: 6}
@@ -41,6 +43,8 @@ class Domain:
         _check_whole("degree", self.degree, 1, 4)
         if self.is_box and self.cells is not None:
             box_counts(self.bounds, self.periodic, int(self.cells))
+        elif self.name in SHAPES and self.cells is not None:
+            check_shape_size(self.name, int(self.cells))
 
     @staticmethod
     def box(
@@ -68,6 +72,32 @@ class Domain:
         wraps = tuple(map(bool, flags))
         return Domain("box", len(ends), ends, cells, degree, is_box=True, periodic=wraps)
 
+    @staticmethod
+    def shape(name: str, *, cells: int | None = None, degree: int | None = None) -> "Domain":
+        """A disk, ball, annulus or lshape, which reaches from -1 to 1 along each axis."""
+        if not isinstance(name, str) or name not in SHAPES:
+            raise InputError(f"there is no shape {name!r}; the shapes are {', '.join(SHAPES)}")
+        dimension = SHAPES[name].dimension
+        return Domain(name, dimension, np.tile([-1.0, 1.0], (dimension, 1)), cells, degree)
+
+    @staticmethod
+    def read(path: str | PathLike[str], *, degree: int | None = None) -> "Domain":
+        """The mesh in a .msh, .xdmf or .vtu file, or the one that gmsh makes of a .geo file."""
+        from fempde.domain.read import read_mesh
+
+        mesh, files = read_mesh(Path(path))
+        return Domain(
+            Path(path).name, mesh.dimension, mesh.bounds, degree=degree, files=files, supplied=mesh
+        )
+
+    @staticmethod
+    def from_dolfinx(mesh: Any, facet_tags: Any = None, *, degree: int | None = None) -> "Domain":
+        """A dolfinx mesh, with its boundaries named by tag. Every rank of the mesh must call."""
+        from fempde.domain.gather import gather
+
+        whole = gather(mesh, facet_tags)
+        return Domain(mesh.name, whole.dimension, whole.bounds, degree=degree, supplied=whole)
+
     @property
     def meshed(self) -> bool:
         """Whether the user supplied the mesh."""
@@ -83,7 +113,9 @@ class Domain:
         _check_whole("cells", cells, 1)
         _check_whole("the order of curved cells", order, 1, 4)
         count = int(cells or self.cells or _DEFAULT_CELLS[self.dimension])
-        return _box_mesh(self.bounds.tobytes(), self.periodic, count)
+        if self.is_box:
+            return _box_mesh(self.bounds.tobytes(), self.periodic, count)
+        return shape_mesh(self.name, count, int(order))
 
 
 @lru_cache(maxsize=8)

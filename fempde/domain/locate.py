@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from fempde.arrays import Array, Indices
 from fempde.domain.nearest import Nearest
 from fempde.domain.periodic import periods
-from fempde.domain.sag import cell_curvatures, sag
+from fempde.domain.sag import edge_curvatures, sag
 from fempde.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,10 +33,8 @@ class Locator:
     ) -> tuple[Indices, Array]:
         x = self._coordinates(points, describe, strict)
         cells, reference, distances = self._find(x)
-        if (
-            strict
-            and (outside := np.flatnonzero(self._outside(x, cells, reference, distances))).size
-        ):
+        outside = np.flatnonzero(strict and self._outside(x, cells, reference, distances))
+        if outside.size:
             first = int(outside[0])
             extent = " x ".join(f"[{low:.6g}, {high:.6g}]" for low, high in self._mesh.bounds)
             raise InputError(
@@ -121,7 +119,7 @@ class Locator:
 
     @cached_property
     def _curvatures(self) -> Array:
-        return cell_curvatures(self._mesh)
+        return edge_curvatures(self._mesh)
 
     @cached_property
     def _lattice(self) -> tuple[Array, Array, Array, Array]:

@@ -1,13 +1,12 @@
 """Periodic meshes: their periods, and whether joining their seams leaves a valid mesh."""
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fempde.arrays import Array
-from fempde.domain.topology import all_facets, facing, label_sets
+from fempde.domain.topology import all_edges, all_facets, facing, label_sets
 from fempde.errors import InputError
 
 if TYPE_CHECKING:
@@ -45,7 +44,7 @@ def check_joining(mesh: "Mesh", source: str, turns: Sequence[Array] | None = Non
     if (
         (np.diff(np.sort(vertices, axis=1)) == 0).any()
         or len(label_sets(vertices)[0]) < len(vertices)
-        or sharing[0].max() > max(2, sharing[1].max())
+        or sharing[0].max() > sharing[1].max(initial=2)
         or (turns is not None and not _joined_edges_are_copies(mesh, turns))
     ):
         raise InputError(
@@ -55,8 +54,7 @@ def check_joining(mesh: "Mesh", source: str, turns: Sequence[Array] | None = Non
 
 
 def _joined_edges_are_copies(mesh: "Mesh", turns: Sequence[Array]) -> bool:
-    pairs = list(combinations(range(mesh.dimension + 1), 2))
-    ends, joined = (each[:, pairs].reshape(-1, 2) for each in (mesh.vertices, mesh.joined_vertices))
+    ends, joined = all_edges(mesh.vertices), all_edges(mesh.joined_vertices)
     edges = (mesh.points[ends[:, 1]] - mesh.points[ends[:, 0]]) * np.sign(np.diff(joined))
     first, labels = label_sets(joined)
     images = [np.eye(edges.shape[1]), *turns, *(turn.T for turn in turns)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from fempde.arrays import Array, Indices
 from fempde.domain import simplex
-from fempde.domain.topology import all_facets, facing
+from fempde.domain.topology import all_edges, all_facets, facing, label_sets
 
 if TYPE_CHECKING:
     from fempde.domain.mesh import Mesh
@@ -19,28 +19,31 @@ if TYPE_CHECKING:
 _CORNER = np.radians(55)  # a sharper bend is taken to be meant
 
 
-def cell_curvatures(mesh: "Mesh") -> Array:
-    """For each cell, the curvature of the surface or the convex boundary that it touches."""
-    curvatures = np.zeros(len(mesh.cells))
+def edge_curvatures(mesh: "Mesh") -> Array:
+    """For each edge of each cell, the curvature of the surface or convex boundary it lies on."""
+    patches = []
     if mesh.points.shape[1] > mesh.dimension:
-        curvatures = _curvatures(mesh.points, mesh.vertices, None)
+        patches.append((mesh.vertices, _curvatures(mesh.points, mesh.vertices, None)))
     if mesh.dimension > 1 and len(mesh.exterior):
         cell, facet = mesh.exterior.T
         facets = mesh.vertices[cell[:, None], simplex.facet_vertices(mesh.dimension)[facet]]
         inward = _altitudes(mesh.points[mesh.vertices[cell]])[np.arange(len(cell)), facet]
-        along_boundary = _curvatures(mesh.points, facets, inward)
-        np.maximum.at(curvatures, cell, along_boundary)
-    return curvatures
+        patches.append((facets, _curvatures(mesh.points, facets, inward)))
+    edges = [all_edges(each) for each in (mesh.vertices, *(pieces for pieces, _ in patches))]
+    first, labels = label_sets(np.concatenate(edges))
+    of_cells, *of_patches = np.split(labels, np.cumsum([len(each) for each in edges])[:-1])
+    curvatures = np.zeros(len(first))
+    for of_patch, (pieces, values) in zip(of_patches, patches):
+        np.maximum.at(curvatures, of_patch, np.repeat(values, len(of_patch) // len(pieces)))
+    return curvatures[of_cells].reshape(len(mesh.cells), -1)
 
 
 def sag(corners: Array, reference: Array, curvatures: Array) -> Array:
     """Twice the expected gap at a point of each cell, since the curvature is only estimated."""
+    first, second = np.transpose(list(combinations(range(corners.shape[1]), 2)))
     weights = simplex.barycentric(reference)
-    spread = sum(
-        weights[:, i] * weights[:, j] * ((corners[:, i] - corners[:, j]) ** 2).sum(axis=1)
-        for i, j in combinations(range(corners.shape[1]), 2)
-    )
-    return curvatures * spread
+    squares = ((corners[:, first] - corners[:, second]) ** 2).sum(axis=2)
+    return (curvatures * squares * weights[:, first] * weights[:, second]).sum(axis=1)
 
 
 def _curvatures(points: Array, pieces: Indices, inward: Array | None) -> Array:

@@ -1,5 +1,7 @@
 """Which cells share which facets and nodes, worked out from vertex numbers alone."""
 
+from itertools import combinations
+
 import numpy as np
 
 from fempde.arrays import Indices
@@ -28,6 +30,11 @@ def all_facets(vertices: Indices) -> Indices:
     """The vertices of every facet of every cell. Facet f of cell c is row c * facets + f."""
     dimension = vertices.shape[1] - 1
     return vertices[:, facet_vertices(dimension)].reshape(-1, dimension)
+
+
+def all_edges(vertices: Indices) -> Indices:
+    """The two ends of every edge of every cell, cell by cell."""
+    return vertices[:, list(combinations(range(vertices.shape[1]), 2))].reshape(-1, 2)
 
 
 def facing(vertices: Indices) -> Indices:

@@ -1,0 +1,137 @@
+"""Reads .msh files and meshes .geo files. gmsh sees only vetted copies, in an empty folder."""
+
+import mmap
+import pickle
+import re
+import shutil
+import struct
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from fempde.arrays import Array, Indices
+from fempde.domain.geo import copy_script
+from fempde.domain.limits import MOST_CELLS, check_size
+from fempde.domain.listing import Block, Listing
+from fempde.errors import InputError
+
+_MOST_SECONDS = 1800
+_HEADER = re.compile(rb"(?:\$Comments.*?\$EndComments\s+)?\$MeshFormat\s+(\S+)\s+([01])\s", re.S)
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+def read_msh(path: Path) -> Listing:
+    with TemporaryDirectory() as folder, path.open("rb") as file:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            start = len(_BYTE_ORDER_MARK) if content[:3] == _BYTE_ORDER_MARK else 0
+            _check_msh(content, start, path)
+        # Beside the original there may be a .opt file, which gmsh would run as a script.
+        copy = Path(folder) / "mesh.msh"
+        file.seek(start)
+        with copy.open("wb") as target:
+            shutil.copyfileobj(file, target)
+        return replace(_run_gmsh(copy, {}, {copy.name: path}), files=(path,))
+
+
+def read_geo(path: Path, options: dict[str, float] | None = None) -> Listing:
+    with TemporaryDirectory() as folder:
+        originals: dict[str, Path] = {}
+        copy = copy_script(path, Path(folder), originals)
+        files = tuple(dict.fromkeys(originals.values()))
+        return replace(_run_gmsh(copy, options or {}, originals), files=files)
+
+
+def _check_msh(content: mmap.mmap, start: int, path: Path) -> None:
+    """Without this header gmsh would run the file as a script."""
+    header = _HEADER.match(content[start : start + 65536])
+    if header is None:
+        raise InputError(f"{path}, line 1: not a gmsh mesh, which begins with $MeshFormat")
+    version, binary = header[1].decode(errors="replace"), header[2] == b"1"
+    if not re.fullmatch(r"2(\.\d)?|4(\.[01])?", version):
+        raise InputError(f"{path}, line 2: format {version} is not known; save it as 4.1 or 2.2")
+    for section in ("Elements", "Nodes"):
+        found = re.search(rb"\$(?:Parametric)?%s\r?\n" % section.encode(), content)
+        if found is None:
+            raise InputError(f"{path}: it has no ${section} section")
+        opening = content[found.end() : found.end() + 100].ljust(16)
+        counts = re.match(rb"\s*(\d+)" if version < "4" else rb"\s*\d+\s+(\d+)", opening)
+        if binary and version == "4.1":
+            check_size(struct.unpack_from("=QQ", opening)[1], f"{path}, ${section}")
+        elif counts:
+            check_size(int(counts[1]), f"{path}, ${section}")
+        if content.find(b"$End", found.end()) < 0:
+            raise InputError(f"{path}: it ends in the middle of its ${section} section")
+
+
+def _run_gmsh(copy: Path, options: dict[str, float], originals: dict[str, Path]) -> Listing:
+    source, result = originals[copy.name], copy.with_name("reply")
+    try:
+        process = subprocess.run(
+            [sys.executable, "-P", Path(__file__).with_name("gmsh_worker.py"), result],
+            input=pickle.dumps((copy, options, MOST_CELLS)),
+            cwd=copy.parent,
+            capture_output=True,
+            timeout=_MOST_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise InputError(f"{source}: gmsh had not finished after {_MOST_SECONDS} s") from None
+    if not result.exists():
+        if b"Traceback" in process.stderr:  # the worker failed to start: no fault of the file
+            raise RuntimeError(f"gmsh could not be run:\n{process.stderr.decode(errors='replace')}")
+        raise InputError(f"{source}: gmsh stopped on it with status {process.returncode}")
+    reply = pickle.loads(result.read_bytes())
+    if isinstance(reply, str):
+        for name, original in originals.items():
+            reply = reply.replace(str(copy.with_name(name)), str(original))
+        raise InputError(f"{source}: {reply.removeprefix(f'{str(source)!r}, ')}")
+    return _listing(reply, source)
+
+
+def _listing(reply: dict[str, Any], source: Path) -> Listing:
+    order = np.argsort(reply["node_tags"])
+    tags = reply["node_tags"][order]
+
+    def rows(nodes: Indices) -> Indices:
+        places = np.minimum(np.searchsorted(tags, nodes), len(tags) - 1)
+        return np.where(tags[places] == nodes, places, -1)
+
+    seams = [seam for seam in reply["seams"] if len(seam[0])]
+    pairs = [np.column_stack([rows(copies), rows(masters)]) for copies, masters, _ in seams]
+    return Listing(
+        points=reply["points"][order],
+        blocks=[
+            Block(_kind(name, source), degree, rows(nodes), _reference(name, places), numbers)
+            for name, degree, nodes, places, numbers in reply["blocks"]
+        ],
+        groups={tag: list(map(rows, blocks)) for tag, blocks in reply["groups"].items()},
+        names=reply["names"],
+        copies=np.vstack(pairs) if pairs else None,
+        turns=[affine.reshape(4, 4)[:3, :3] for *_, affine in seams if len(affine) == 16],
+    )
+
+
+def _kind(name: str, source: Path) -> str:
+    if name not in (
+        "Line",
+        "Triangle",
+        "Quadrilateral",
+        "Tetrahedron",
+        "Hexahedron",
+        "Prism",
+        "Pyramid",
+    ):
+        raise InputError(f"{source}: cells of the kind {name} are not supported")
+    return "interval" if name == "Line" else name.lower()
+
+
+def _reference(name: str, places: Array) -> Array:
+    """gmsh's reference cells reach from -1 to 1 along some axes, and basix's from 0 to 1."""
+    reference = (places - places.min(axis=0)) / np.ptp(places, axis=0)
+    if name == "Pyramid":  # basix has the apex above a corner
+        reference[:, :2] -= reference[:, 2:] / 2
+    return reference

@@ -1,0 +1,56 @@
+"""A mesh as a file lists it, before it is checked and made of simplices."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from fempde.arrays import Array, Indices
+from fempde.domain.simplex import lagrange
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Cells of one kind. `reference` places each column of `nodes` in basix's reference cell."""
+
+    kind: str
+    order: int
+    nodes: Indices
+    reference: Array
+    numbers: Indices  # what the file calls each cell
+
+    @property
+    def dimension(self) -> int:
+        return self.reference.shape[1]
+
+    def columns_at(self, reference: Array) -> Indices:
+        """The columns of `nodes` that lie nearest to these reference points."""
+        return np.linalg.norm(reference[:, None] - self.reference, axis=2).argmin(axis=1)
+
+    @property
+    def corners(self) -> Indices:
+        """The vertices of each cell, in basix's order."""
+        return self.nodes[:, self.columns_at(lagrange(self.kind, 1).points)]
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    points: Array
+    blocks: list[Block]  # of the highest dimension only
+    groups: dict[int, list[Indices]] = field(default_factory=dict)  # tag: corners of its facets
+    names: dict[int, str] = field(default_factory=dict)
+    copies: Indices | None = None  # pairs of points that periodicity makes one
+    turns: list[Array] = field(default_factory=list)  # the linear parts of the periodic maps
+    notes: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+
+
+def groups_by_tag(tagged: Iterable[tuple[Indices, np.ndarray]]) -> dict[int, list[Indices]]:
+    """Sort blocks of facets, each with its tags, into one list of blocks a tag."""
+    groups = defaultdict(list)
+    for corners, tags in tagged:
+        for tag in np.unique(tags):
+            groups[int(tag)].append(corners[tags.ravel() == tag].astype(np.int64))
+    return dict(groups)

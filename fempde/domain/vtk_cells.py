@@ -1,0 +1,61 @@
+"""Cells in the node order of VTK, which XDMF shares."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fempde.arrays import Array, Indices
+from fempde.domain.listing import Block, Listing, groups_by_tag
+from fempde.domain.simplex import lagrange
+from fempde.errors import InputError
+
+type Cells = tuple[str, Indices, dict[str, np.ndarray]]  # kind, nodes, and data by name
+
+DIMENSIONS = {
+    "point": 0,
+    "interval": 1,
+    "triangle": 2,
+    "quadrilateral": 2,
+    "tetrahedron": 3,
+    "hexahedron": 3,
+    "prism": 3,
+    "pyramid": 3,
+}
+CORNERS = dict(zip(DIMENSIONS, (1, 2, 3, 4, 4, 8, 6, 5)))
+_SERENDIPITY = (("quadrilateral", 8), ("hexahedron", 20))
+
+
+def vtk_block(kind: str, nodes: Indices, first_number: int, source: str) -> Block:
+    from dolfinx.cpp.io import perm_vtk
+    from dolfinx.mesh import CellType
+
+    count = nodes.shape[1]
+    orders = (1,) if kind in ("prism", "pyramid") else range(1, 9 if kind != "hexahedron" else 3)
+    order = next((order for order in orders if lagrange(kind, order).dim >= count), None)
+    if order is None or not (lagrange(kind, order).dim == count or (kind, count) in _SERENDIPITY):
+        raise InputError(f"{source}: a {kind} of {count} nodes is not supported")
+    # perm_vtk lists, for each of basix's nodes, its place in VTK's order.
+    reference = lagrange(kind, order).points[np.argsort(perm_vtk(CellType[kind], count))]
+    numbers = first_number + np.arange(len(nodes))
+    return Block(kind, order, nodes.astype(np.int64), reference, numbers)
+
+
+def vtk_listing(
+    points: Array, blocks: list[Cells], source: str, files: tuple[Path, ...]
+) -> Listing:
+    """Cells of the highest dimension are the mesh. Those one lower, with tags, are its groups."""
+    dimension = max((DIMENSIONS[kind] for kind, _, _ in blocks), default=0)
+    cells, facets, number = [], [], 1
+    for kind, nodes, data in blocks:
+        if DIMENSIONS[kind] == dimension > 0:
+            cells.append(vtk_block(kind, nodes, number, source))
+        elif DIMENSIONS[kind] == dimension - 1 and (tags := _tags(data, len(nodes))) is not None:
+            facets.append((nodes[:, : CORNERS[kind]], tags))
+        number += len(nodes)
+    return Listing(np.asarray(points, dtype=float), cells, groups_by_tag(facets), files=files)
+
+
+def _tags(data: dict[str, np.ndarray], count: int) -> np.ndarray | None:
+    """The first array of one whole number a cell, or gmsh's groups if a converter kept them."""
+    arrays = (data[name] for name in sorted(data, key=lambda name: "physical" not in name.lower()))
+    return next((a for a in arrays if a.size == count and (a == np.round(a)).all()), None)
