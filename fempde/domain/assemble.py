@@ -20,7 +20,7 @@ _PIECES = {"quadrilateral": 2, "hexahedron": 6, "prism": 3, "pyramid": 2}
 
 
 def assemble(listing: Listing, source: str, *, keep_axes: bool = False) -> Mesh:
-    blocks, notes = [block for block in listing.blocks if len(block.nodes)], list(listing.notes)
+    blocks, notes = [block for block in listing.blocks if len(block.nodes)], []
     if not blocks:
         raise InputError(f"{source}: it holds no cells")
     check_size(sum(len(block.nodes) * _PIECES.get(block.kind, 1) for block in blocks), source)

@@ -3,11 +3,9 @@
 import mmap
 import pickle
 import re
-import shutil
 import struct
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,6 +16,7 @@ from fempde.arrays import Array, Indices
 from fempde.domain.geo import copy_script
 from fempde.domain.limits import MOST_CELLS, check_size
 from fempde.domain.listing import Block, Listing
+from fempde.domain.msh_seams import Seam, read_seams
 from fempde.errors import InputError
 
 _MOST_SECONDS = 1800
@@ -27,27 +26,36 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 def read_msh(path: Path) -> Listing:
     with TemporaryDirectory() as folder, path.open("rb") as file:
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            start = len(_BYTE_ORDER_MARK) if content[:3] == _BYTE_ORDER_MARK else 0
-            _check_msh(content, start, path)
         # Beside the original there may be a .opt file, which gmsh would run as a script.
         copy = Path(folder) / "mesh.msh"
-        file.seek(start)
-        with copy.open("wb") as target:
-            shutil.copyfileobj(file, target)
-        return replace(_run_gmsh(copy, {}, {copy.name: path}), files=(path,))
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            start = len(_BYTE_ORDER_MARK) if content[:3] == _BYTE_ORDER_MARK else 0
+            version, binary = _check_msh(content, start, path)
+            periodic = re.search(rb"\$Periodic\r?\n", content)
+            copy.write_bytes(content[start : periodic.start() if periodic else None])
+            try:
+                seams = read_seams(content[periodic.end() :], version, binary) if periodic else []
+            except (ValueError, OverflowError) as error:
+                raise InputError(f"{path}: its $Periodic section is damaged ({error})") from None
+        try:
+            return _listing(_run_gmsh(copy, {}, {copy.name: path}), seams, (path,))
+        except InputError:
+            if version < "4" and not binary:
+                _name_absent_node(copy.read_bytes(), path)
+            raise
 
 
 def read_geo(path: Path, options: dict[str, float] | None = None) -> Listing:
     with TemporaryDirectory() as folder:
         originals: dict[str, Path] = {}
         copy = copy_script(path, Path(folder), originals)
-        files = tuple(dict.fromkeys(originals.values()))
-        return replace(_run_gmsh(copy, options or {}, originals), files=files)
+        reply = _run_gmsh(copy, options or {}, originals)
+    seams = [Seam(np.column_stack(nodes), affine) for *nodes, affine in reply["seams"]]
+    return _listing(reply, seams, tuple(dict.fromkeys(originals.values())))
 
 
-def _check_msh(content: mmap.mmap, start: int, path: Path) -> None:
-    """Without this header gmsh would run the file as a script."""
+def _check_msh(content: mmap.mmap, start: int, path: Path) -> tuple[str, bool]:
+    """The version, and whether it is binary. Without this header gmsh would run it as a script."""
     header = _HEADER.match(content[start : start + 65536])
     if header is None:
         raise InputError(f"{path}, line 1: not a gmsh mesh, which begins with $MeshFormat")
@@ -66,9 +74,25 @@ def _check_msh(content: mmap.mmap, start: int, path: Path) -> None:
             check_size(int(counts[1]), f"{path}, ${section}")
         if content.find(b"$End", found.end()) < 0:
             raise InputError(f"{path}: it ends in the middle of its ${section} section")
+    return version, binary
 
 
-def _run_gmsh(copy: Path, options: dict[str, float], originals: dict[str, Path]) -> Listing:
+def _name_absent_node(content: bytes, path: Path) -> None:
+    """gmsh crashes without a word when an element of format 2 has a node that is not listed."""
+    nodes, elements = (
+        map(bytes.split, content.partition(name)[2].partition(b"$End")[0].splitlines()[2:])
+        for name in (b"Nodes", b"$Elements")
+    )
+    listed = {row[0] for row in nodes if row}
+    for row in elements:
+        if len(row) > 3 and row[2].isdigit() and (absent := set(row[3 + int(row[2]) :]) - listed):
+            element, node = (word.decode(errors="replace") for word in (row[0], min(absent)))
+            raise InputError(
+                f"{path}: element {element} refers to node {node}, which is not listed"
+            )
+
+
+def _run_gmsh(copy: Path, options: dict[str, float], originals: dict[str, Path]) -> dict[str, Any]:
     source, result = originals[copy.name], copy.with_name("reply")
     try:
         process = subprocess.run(
@@ -80,19 +104,22 @@ def _run_gmsh(copy: Path, options: dict[str, float], originals: dict[str, Path])
         )
     except subprocess.TimeoutExpired:
         raise InputError(f"{source}: gmsh had not finished after {_MOST_SECONDS} s") from None
-    if not result.exists():
-        if b"Traceback" in process.stderr:  # the worker failed to start: no fault of the file
-            raise RuntimeError(f"gmsh could not be run:\n{process.stderr.decode(errors='replace')}")
-        raise InputError(f"{source}: gmsh stopped on it with status {process.returncode}")
-    reply = pickle.loads(result.read_bytes())
+    printed = process.stderr.decode(errors="replace")
+    if result.exists():
+        reply = pickle.loads(result.read_bytes())
+    elif "Traceback" in printed:  # the worker failed to start: no fault of the file
+        raise RuntimeError(f"gmsh could not be run:\n{printed}")
+    else:
+        errors = re.findall(r"Error *: (.*)", printed)
+        reply = errors[0] if errors else "it is damaged: gmsh crashed on it"
     if isinstance(reply, str):
         for name, original in originals.items():
             reply = reply.replace(str(copy.with_name(name)), str(original))
         raise InputError(f"{source}: {reply.removeprefix(f'{str(source)!r}, ')}")
-    return _listing(reply, source)
+    return reply
 
 
-def _listing(reply: dict[str, Any], source: Path) -> Listing:
+def _listing(reply: dict[str, Any], seams: list[Seam], files: tuple[Path, ...]) -> Listing:
     order = np.argsort(reply["node_tags"])
     tags = reply["node_tags"][order]
 
@@ -100,18 +127,18 @@ def _listing(reply: dict[str, Any], source: Path) -> Listing:
         places = np.minimum(np.searchsorted(tags, nodes), len(tags) - 1)
         return np.where(tags[places] == nodes, places, -1)
 
-    seams = [seam for seam in reply["seams"] if len(seam[0])]
-    pairs = [np.column_stack([rows(copies), rows(masters)]) for copies, masters, _ in seams]
+    pairs = np.vstack([np.empty((0, 2), dtype=int), *(rows(seam.pairs) for seam in seams)])
     return Listing(
         points=reply["points"][order],
         blocks=[
-            Block(_kind(name, source), degree, rows(nodes), _reference(name, places), numbers)
+            Block(_kind(name, files[0]), degree, rows(nodes), _reference(name, places), numbers)
             for name, degree, nodes, places, numbers in reply["blocks"]
         ],
         groups={tag: list(map(rows, blocks)) for tag, blocks in reply["groups"].items()},
         names=reply["names"],
-        copies=np.vstack(pairs) if pairs else None,
-        turns=[affine.reshape(4, 4)[:3, :3] for *_, affine in seams if len(affine) == 16],
+        copies=pairs[(pairs >= 0).all(axis=1)],
+        turns=[seam.affine.reshape(4, 4)[:3, :3] for seam in seams if len(seam.affine) == 16],
+        files=files,
     )
 
 

@@ -19,15 +19,17 @@ model = gmsh.model
 
 def answer(path: Path, options: dict[str, float], most_cells: int) -> dict[str, Any]:
     gmsh.initialize(readConfigFiles=False, interruptible=False)
-    gmsh.option.setNumber("General.Terminal", 0)
-    gmsh.option.setNumber("Mesh.IgnorePeriodicity", 0)
+    gmsh.option.setNumber("General.Verbosity", 1)  # errors are printed, in case it then crashes
     gmsh.merge(str(path))
     if path.suffix == ".geo":
         generate(options, most_cells)
     dimension = max((d for d in (1, 2, 3) if len(model.mesh.getElementTypes(d))), default=0)
     if dimension == 0:
         raise ValueError("it holds no cells")
-    reply: dict[str, Any] = {
+    node_tags, coordinates, _ = model.mesh.getNodes()
+    return {
+        "node_tags": node_tags,
+        "points": coordinates.reshape(-1, 3),
         "blocks": list(cells(dimension, saved=path.suffix == ".msh")),
         "groups": groups(dimension - 1, path),
         "names": {
@@ -39,13 +41,6 @@ def answer(path: Path, options: dict[str, float], most_cells: int) -> dict[str, 
             if d < dimension
         ],
     }
-    if path.suffix == ".msh" and any(len(copies) for copies, _, _ in reply["seams"]):
-        # On reading a periodic mesh gmsh moves nodes to fit its seams, at times by a whole cell.
-        path.write_bytes(path.read_bytes().rpartition(b"$Periodic")[0])
-        gmsh.clear()
-        gmsh.merge(str(path))
-    node_tags, coordinates, _ = model.mesh.getNodes()
-    return reply | {"node_tags": node_tags, "points": coordinates.reshape(-1, 3)}
 
 
 def generate(options: dict[str, float], most_cells: int) -> None:

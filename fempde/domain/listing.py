@@ -43,7 +43,6 @@ class Listing:
     names: dict[int, str] = field(default_factory=dict)
     copies: Indices | None = None  # pairs of points that periodicity makes one
     turns: list[Array] = field(default_factory=list)  # the linear parts of the periodic maps
-    notes: tuple[str, ...] = ()
     files: tuple[Path, ...] = ()
 
 

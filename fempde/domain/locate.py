@@ -84,8 +84,8 @@ class Locator:
         phases = x @ dual
         x = x - np.where((phases < low) | (phases > high), np.floor(phases - low), 0) @ basis
         cells, reference, distances = self._nearest(x)
-        # Unless the seams are flat, the mesh may hold the point's copy in the next period.
-        for turns in product(*[(0, 1) if wide else (0,) for wide in high - low > 1 + 1e-9]):
+        # Unless the seams are flat, the mesh may hold the point's copy in a neighbouring period.
+        for turns in product(*[(0, 1, -1) if wide else (0,) for wide in high - low > 1 + 1e-9]):
             missed = np.flatnonzero(distances > self._nearest.rounding)
             if any(turns) and missed.size:
                 again = self._nearest(x[missed] + np.array(turns) @ basis)

@@ -35,7 +35,8 @@ def vtk_block(kind: str, nodes: Indices, first_number: int, source: str) -> Bloc
     if order is None or not (lagrange(kind, order).dim == count or (kind, count) in _SERENDIPITY):
         raise InputError(f"{source}: a {kind} of {count} nodes is not supported")
     # perm_vtk lists, for each of basix's nodes, its place in VTK's order.
-    reference = lagrange(kind, order).points[np.argsort(perm_vtk(CellType[kind], count))]
+    points = lagrange(kind, order).points
+    reference = points[np.argsort(perm_vtk(CellType[kind], len(points)))[:count]]
     numbers = first_number + np.arange(len(nodes))
     return Block(kind, order, nodes.astype(np.int64), reference, numbers)
 

@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fempde.domain.listing import Listing
 from fempde.domain.vtk_cells import vtk_listing
 from fempde.errors import InputError
 
+_VERSION = re.compile(rb'(<VTKFile[^>]*version=)"[^"]*"')
 _KINDS = {
     "vertex": "point",
     "line": "interval",
@@ -36,8 +38,11 @@ def read_vtu(path: Path) -> Listing:
         raise InputError(f"{path}, line 1: not a VTK unstructured grid")
     check_size(sum(map(int, re.findall(rb'NumberOfCells="\s*(\d+)', opening))), str(path))
     try:
-        with contextlib.redirect_stderr(io.StringIO()) as warnings:
-            grid = meshio.vtu.read(path)
+        with NamedTemporaryFile() as copy, contextlib.redirect_stderr(io.StringIO()) as warnings:
+            # meshio refuses the version 2 that ParaView and dolfinx write, though it reads alike.
+            copy.write(_VERSION.sub(rb'\1"1.0"', path.read_bytes(), count=1))
+            copy.flush()
+            grid = meshio.vtu.read(copy.name)
     except Exception as error:  # meshio lets through whatever its parsers raise
         cause = error.__context__ if not str(error) else error
         raise InputError(f"{path}: the VTU file is damaged ({cause or 'bad structure'})") from None
