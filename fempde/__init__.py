@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fempde.workflows.job import Job as Job
     from fempde.workflows.prior import Prior as Prior
     from fempde.workflows.problem import Problem as Problem
-    from fempde.workflows.results.load import load as load
+    from fempde.workflows.results.stored import load as load
     from fempde.workflows.simulate import simulate as simulate
     from fempde.workflows.study import study as study
 
@@ -37,7 +37,7 @@ _HOMES = {
     "Transfer": "pde.equation",
     "fit": "workflows.fit",
     "information": "workflows.information",
-    "load": "workflows.results.load",
+    "load": "workflows.results.stored",
     "simulate": "workflows.simulate",
     "study": "workflows.study",
 }

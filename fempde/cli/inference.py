@@ -1,6 +1,7 @@
 """The commands `fit`, `information` and `study`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import isfinite
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -67,6 +68,7 @@ def fit(
     def work(job: "Job") -> "Result":
         from fempde.workflows import from_file
         from fempde.workflows.fit import fit
+        from fempde.workflows.results.fit import Truth
 
         if simulated:
             job.report("Simulating the readings")
@@ -75,7 +77,7 @@ def fit(
         else:
             assert file.data is not None
             readings = file.data.read()
-        return fit(
+        result = fit(
             from_file.problem_of(file, domain),
             readings,
             prior=from_file.prior_of(file),
@@ -85,6 +87,7 @@ def fit(
             seed=seed,
             job=job,
         )
+        return replace(result, truth=Truth(**from_file.truth_of(file))) if file.truth else result
 
     run(request, work, out, as_json, force, ranks_per_chain, max_time)
 

@@ -32,7 +32,7 @@ Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Fixes all rando
 UnusedSeed = Annotated[int, Option("--seed", hidden=True)]
 Ess = Annotated[
     int | None,
-    Option("--ess", min=1, max=10**7, metavar="N", help="Effective samples of theta to reach."),
+    Option("--ess", min=1, metavar="N", help="Effective samples of theta to reach."),
 ]
 Method = Annotated[
     Literal["hmc", "laplace"],

@@ -1,0 +1,116 @@
+"""Each command against a closed form, and its refusals."""
+
+import json
+from pathlib import Path
+
+import arviz
+import numpy as np
+import pandas as pd
+import pytest
+from cli import ring
+from cli.launch import FEMPDE, launch
+
+import fempde
+from fempde.cli.options import seconds
+
+
+def test_mesh_describes_the_domain_of_a_problem(command):
+    ring.write(("periodic = true", "periodic = true\ncells = 10"))
+    summary = json.loads(command("mesh ring.toml --json").stdout)
+    assert (summary["dimension"], summary["cells"], summary["vertices"]) == (1, 10, 10)
+    assert summary["measure"] == pytest.approx(1)
+    assert Path("ring-mesh/mesh.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_solve_gives_u_at_the_rows_of_a_table_in_their_order(command):
+    ring.write(("horizon = 1.0", ""))
+    assert command("solve ring.toml --at readings.csv").returncode == 0
+    asked, solved = pd.read_csv("readings.csv"), pd.read_csv("ring-solve/solution.csv")
+    assert solved[["t", "x"]].equals(asked[["t", "x"]])
+    np.testing.assert_allclose(solved.u, ring.exact(asked.t, asked.x), atol=1e-5)
+
+
+def test_simulate_adds_the_noise_of_the_design(command):
+    ring.write()
+    command("simulate ring.toml")
+    drawn = pd.read_csv("ring-simulate/data.csv")
+    errors = (drawn.u - ring.exact(drawn.t, drawn.x)) / ring.NOISE
+    assert abs(np.mean(errors**2) - 1) < 3 * np.sqrt(2 / len(drawn))
+
+
+def test_fit_finds_theta_and_extends_its_chains(command):
+    ring.write()
+    done = command("fit ring.toml --ess 400 --json")
+    assert done.returncode == 0
+    theta = json.loads(done.stdout)["theta"]
+    assert abs(theta["mean"] - ring.THETA) < 3 * theta["sd"] < 0.1 * ring.THETA
+    first = arviz.from_netcdf("ring-fit/posterior.nc").posterior["theta"].values
+
+    assert json.loads(command("fit ring.toml --ess 3000 --json").stdout)["ess"] >= 3000
+    longer = fempde.load("ring-fit").draws["theta"]
+    assert longer.shape[1] > first.shape[1]
+    np.testing.assert_array_equal(longer[:, : first.shape[1]], first)
+
+
+def test_a_result_in_doubt_is_written_and_exits_with_3(command):
+    ring.write(('"2 + cos(2*pi*x)"', "2.0"))
+    for _ in "first", "shown again":
+        done = command("information ring.toml --json")
+        assert done.returncode == 3
+        assert not json.loads(done.stdout)["identifiable"]
+
+
+def test_information_matches_the_closed_form(command):
+    ring.write()
+    summary = json.loads(command("information ring.toml --json").stdout)
+    assert summary["ordinary"] == pytest.approx(1.73260990, rel=1e-4)
+    assert summary["efficient"] == pytest.approx(0.14201624, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("line", "edit", "cause"),
+    [
+        ("fit ring.toml", ("horizon", "horizn"), "Did you mean 'horizon'?"),
+        ("fit ring.toml", ('file = "readings', 'file = "reading'), "reading.csv does not exist"),
+        ("fit ring.toml", ("[[0, 1]]\nperiodic = true", "[[0, 0.5]]"), "readings.csv, row"),
+        ("solve ring.toml", ("theta = 0.1", "theta = -1"), "must be positive"),
+        ("solve ring.toml", ("[[0, 1]]", "[[0, 1e60]]"), "ring.toml: the box"),
+        ("solve ring.toml", ("horizon", "boundary = { top = 1 }\nhorizon"), "ring.toml: "),
+        ("simulate ring.toml", ('"2 + cos(2*pi*x)"', '"data"'), "give initial in [truth]"),
+        ("simulate ring.toml", (ring.TEXT[ring.TEXT.index("[design]") :], ""), "a [design]"),
+        ("solve ring.toml --at absent.csv", ("", ""), "absent.csv does not exist"),
+        ("fit ring.toml --ranks-per-chain 2", ("", ""), "cannot be made from 1 rank"),
+        ("fit ring.toml --max-time soon", ("", ""), "'soon' is not a time"),
+        ("fit ring.toml --seed -1", ("", ""), "--seed"),
+        ("study coverage ring.toml --replicates 2 --n nan", ("", ""), "--n must be a positive"),
+        ("mesh readings.csv", ("", ""), "readings.csv"),
+        ("demo dsk", ("", ""), "Did you mean 'disk'?"),
+    ],
+)
+def test_bad_input_gets_one_message_and_status_2(command, line, edit, cause):
+    ring.write(edit)
+    done = command(line)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.count("Error: ") == 1
+    assert cause in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "absent"), [("--help", "numpy"), ("fit ring.toml", "mpi4py")]
+)
+def test_help_and_refusals_come_before_the_slow_imports(arguments, absent):
+    ring.write(("horizon", "horizn"))
+    imports = launch("-X", "importtime", *FEMPDE, *arguments.split()).stderr
+    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {absent, "dolfinx", "numba", "scipy", "pandas", "rich"}
+
+
+def test_a_time_limit_may_have_a_unit():
+    assert {seconds(text) for text in ["5400", "5400s", "90m", "1.5h", "01:30:00"]} == {5400}
+
+
+def test_every_public_name_can_be_imported():
+    for name in fempde.__all__:
+        assert getattr(fempde, name).__name__.endswith(name)
+    assert not hasattr(fempde, "absent")

@@ -1,0 +1,83 @@
+"""Every demo finds what it was simulated from."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cli.launch import launch
+
+from fempde.demos import DEMOS
+
+SCRIPTS = Path(__file__).parents[2] / "demos"
+
+
+def summary_of(done):
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_the_list_names_every_packaged_problem_file(command):
+    listed = {line.split()[0] for line in command("demo --list").stdout.splitlines()}
+    assert listed == {path.stem for path in DEMOS[0].path.parent.glob("*.toml")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "theta"), [("", 0.2), ("torus", 0.1), ("cube", 0.2), ("rod", 2e-4), ("bleach", 1.6)]
+)
+def test_a_fit_finds_the_true_theta(command, name, theta):
+    found = summary_of(command(f"demo {name} --out out --json"))["theta"]
+    assert abs(found["mean"] - theta) < 3 * found["sd"]
+    assert found["sd"] < 0.02 * theta
+    assert Path("out/report.html").exists()
+
+
+@pytest.mark.slow
+def test_the_intervals_cover_and_are_efficient(command):
+    (row,) = summary_of(command("demo coverage --json"))["rows"]
+    assert row["coverage"] > 0.95 - 3 * np.sqrt(0.95 * 0.05 / row["replicates"])
+    assert abs(row["bias_over_sd"]) < 3 / np.sqrt(row["replicates"])
+    assert row["sd_over_efficient"] == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.slow
+def test_the_errors_contract(command):
+    rows = summary_of(command("demo contraction --json"))["rows"]
+
+    def slope(key):
+        return np.polyfit(*np.log([[row["n"], row[key]] for row in rows]).T, 1)[0]
+
+    assert slope("sd") == pytest.approx(-0.5, abs=0.03)
+    assert -0.5 < slope("error_u") < -0.4
+    assert slope("error_F") < -0.15
+
+
+def test_init_writes_the_problem_and_the_readings_that_its_demo_fits(command):
+    assert command("init rod --seed 2").returncode == 0
+    fitted = summary_of(command("fit rod-init/problem.toml --method laplace --seed 2 --json"))
+    shown = summary_of(command("demo rod --method laplace --seed 2 --json"))
+    assert fitted["theta"]["mean"] == pytest.approx(shown["theta"]["mean"], rel=1e-6)
+    assert abs(fitted["D"]["mean"] - 1e-4) < 3 * fitted["D"]["sd"]
+
+
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_the_solvers_work_on_a_users_own_mesh(ranks):
+    done = launch(SCRIPTS / "own_mesh.py", ranks=ranks)
+    assert done.returncode == 0, done.stderr
+    forward, tangent, adjoint = map(float, re.findall(r"against .*: (.*)", done.stdout))
+    assert max(forward, tangent) < 1e-5
+    assert adjoint < 1e-9
+
+
+@pytest.mark.parametrize(("status", "requeued"), [(0, ""), (2, ""), (4, "requeue 7\n")])
+def test_the_slurm_script_queues_itself_again_only_after_a_stop(status, requeued):
+    for name, body in {"mpirun": f"exit {status}", "scontrol": 'echo "$@"'}.items():
+        Path(name).write_text(f"#!/bin/sh\n{body}\n")
+        Path(name).chmod(0o755)
+    job = {"PATH": f"{Path.cwd()}:{os.defpath}", "SLURM_JOB_ID": "7", "SLURM_NTASKS": "4"}
+    done = subprocess.run(["bash", SCRIPTS / "fit.slurm"], env=job, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (status, requeued)
