@@ -16,7 +16,7 @@ from fempde.arrays import Array, Indices
 from fempde.domain.geo import copy_script
 from fempde.domain.limits import MOST_CELLS, check_size
 from fempde.domain.listing import Block, Listing
-from fempde.domain.msh_seams import Seam, read_seams
+from fempde.domain.msh_seams import Seam, match_nodes, read_seams
 from fempde.errors import InputError
 
 _MOST_SECONDS = 1800
@@ -50,7 +50,10 @@ def read_geo(path: Path, options: dict[str, float] | None = None) -> Listing:
         originals: dict[str, Path] = {}
         copy = copy_script(path, Path(folder), originals)
         reply = _run_gmsh(copy, options or {}, originals)
-    seams = [Seam(np.column_stack(nodes), affine) for *nodes, affine in reply["seams"]]
+    seams = [
+        Seam(dimension, tag, master, np.column_stack(nodes), affine)
+        for dimension, tag, master, *nodes, affine in reply["seams"]
+    ]
     return _listing(reply, seams, tuple(dict.fromkeys(originals.values())))
 
 
@@ -127,9 +130,27 @@ def _listing(reply: dict[str, Any], seams: list[Seam], files: tuple[Path, ...]) 
         places = np.minimum(np.searchsorted(tags, nodes), len(tags) - 1)
         return np.where(tags[places] == nodes, places, -1)
 
-    pairs = np.vstack([np.empty((0, 2), dtype=int), *(rows(seam.pairs) for seam in seams)])
+    points, surfaces = reply["points"][order], reply["surfaces"]
+    links = [np.empty((0, 2), dtype=int), *(rows(seam.pairs) for seam in seams)]
+    # Of a transfinite surface gmsh links only the rim, so the rest is matched by position.
+    for seam in seams:
+        if (
+            seam.dimension == 2
+            and len(seam.affine) == 16
+            and {seam.copy, seam.master} <= surfaces.keys()
+        ):
+            copies, masters = rows(surfaces[seam.copy]), rows(surfaces[seam.master])
+            if len(copies) and len(masters):
+                matched = match_nodes(seam, points[copies], points[masters])
+                if matched is None:
+                    raise InputError(
+                        f"{files[0]}: the periodic surfaces {seam.copy} and {seam.master} "
+                        "have different meshes"
+                    )
+                links.append(np.column_stack([copies, masters[matched]]))
+    pairs = np.vstack(links)
     return Listing(
-        points=reply["points"][order],
+        points=points,
         blocks=[
             Block(_kind(name, files[0]), degree, rows(nodes), _reference(name, places), numbers)
             for name, degree, nodes, places, numbers in reply["blocks"]

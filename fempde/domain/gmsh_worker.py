@@ -36,10 +36,11 @@ def answer(path: Path, options: dict[str, float], most_cells: int) -> dict[str, 
             tag: model.getPhysicalName(d, tag) for d, tag in model.getPhysicalGroups(dimension - 1)
         },
         "seams": [
-            model.mesh.getPeriodicNodes(d, tag)[1:]
-            for d, tag in model.getEntities()
-            if d < dimension
+            (*entity, *model.mesh.getPeriodicNodes(*entity))
+            for entity in model.getEntities()
+            if entity[0] < dimension
         ],
+        "surfaces": {tag: surface_nodes(tag) for _, tag in model.getEntities(2) if dimension == 3},
     }
 
 
@@ -84,6 +85,11 @@ def cells(dimension: int, saved: bool) -> Iterator[tuple[str, int, Any, Any, Any
             reference.reshape(count, -1),
             numbers,
         )
+
+
+def surface_nodes(tag: int) -> Any:
+    own = model.mesh.getNodes(2, tag, includeBoundary=True, returnParametricCoord=False)[0]
+    return np.unique(np.concatenate([own, *model.mesh.getElements(2, tag)[2]]))
 
 
 def groups(dimension: int, path: Path) -> dict[int, list[Any]]:

@@ -14,6 +14,9 @@ from fempde.arrays import Array, Indices
 
 @dataclass(frozen=True, eq=False)
 class Seam:
+    dimension: int
+    copy: int  # the tag of the entity that repeats the master
+    master: int
     pairs: Indices  # the tags of nodes that are one
     affine: Array  # the 16 entries of the map between them, or none
 
@@ -31,14 +34,25 @@ def read_seams(section: bytes, version: str, binary: bool) -> list[Seam]:
 
     seams = []
     for _ in range(int(*take(1))):
-        take(3)  # the dimension and the two entities
+        dimension, copy, master = map(int, take(3))
         if version == "4.1":
             affine = take(int(*take(1)))
         else:
             affine = take(17)[1:] if words[-1:] == [b"Affine"] else []
         pairs = np.array(take(2 * int(*take(1))), dtype=np.uint64)
-        seams.append(Seam(pairs.reshape(-1, 2), np.array(affine, dtype=float)))
+        seams.append(
+            Seam(dimension, copy, master, pairs.reshape(-1, 2), np.array(affine, dtype=float))
+        )
     return seams
+
+
+def match_nodes(seam: Seam, copies: Array, masters: Array) -> Indices | None:
+    """Which master each copy is the image of, or None if the two sides do not match."""
+    from scipy.spatial import KDTree
+
+    affine = seam.affine.reshape(4, 4)[:3]
+    distances, nearest = KDTree(masters @ affine[:, :3].T + affine[:, 3]).query(copies)
+    return np.asarray(nearest) if np.max(distances) < 1e-6 * np.ptp(copies, axis=0).max() else None
 
 
 def _binary_seams(file: io.BytesIO) -> list[Seam]:
@@ -47,7 +61,8 @@ def _binary_seams(file: io.BytesIO) -> list[Seam]:
 
     seams = []
     for _ in range(take(np.uint64, 1).item()):
-        take(np.int32, 3)
+        dimension, copy, master = take(np.int32, 3).tolist()
         affine = take(np.float64, take(np.uint64, 1).item())
-        seams.append(Seam(take(np.uint64, 2 * take(np.uint64, 1).item()).reshape(-1, 2), affine))
+        pairs = take(np.uint64, 2 * take(np.uint64, 1).item())
+        seams.append(Seam(dimension, copy, master, pairs.reshape(-1, 2), affine))
     return seams

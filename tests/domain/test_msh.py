@@ -88,6 +88,17 @@ def test_bricks_prisms_pyramids_and_tetrahedra_fit_together(saved, order, exteri
     assert exterior_measure(mesh, mesh.boundaries["floor"]) == pytest.approx(2)
 
 
+def test_a_transfinite_cube_is_periodic_across_its_faces_too(saved):
+    mesh = saved("""
+        Box(1) = {0, 0, 0, 1, 1, 1};
+        Periodic Surface{2} = {1} Translate{1, 0, 0};
+        Periodic Surface{4} = {3} Translate{0, 1, 0};
+        Periodic Surface{6} = {5} Translate{0, 0, 1};
+        Transfinite Curve{:} = 4; Transfinite Surface{:}; Transfinite Volume{:};
+        Recombine Surface{:}; Mesh.ElementOrder = 2; Mesh.SecondOrderIncomplete = 1;""")
+    assert (mesh.vertex_count, len(mesh.exterior), mesh.measure) == (27, 0, pytest.approx(1))
+
+
 def test_an_untidy_file_gives_the_clean_mesh(tmp_path, exterior_measure):
     nodes = [*SQUARE, "20 2 0 0", "21 1.2 0.2 0", "30 9 9 9", "31 nan 0 0"]
     cells = [*TRIANGLES, "2 2 2 1 1 2 3", "3 2 1 1 2 20 21 3"]  # one twice; one with a dent
