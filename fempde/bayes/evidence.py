@@ -19,17 +19,19 @@ def learn(
     best, posterior = attempt(hyper)
     for _ in range(most_steps if len(hyper) else 0):
         score, information = score_and_information(posterior, prior, hyper)
-        step = np.linalg.solve(information, score)
+        free = prior.whole.clip(hyper + 1e-3 * np.sign(score)) != hyper
+        step = np.zeros(len(hyper))
+        step[free] = np.linalg.solve(information[np.ix_(free, free)], score[free])
         if score @ step < 0.02:
             break
         step /= max(1, np.abs(step).max() / 1.5)
         for length in (1, 0.4, 0.1):
-            value, trial = attempt(hyper + length * step)
+            value, trial = attempt(moved := prior.whole.clip(hyper + length * step))
             if value > best:
                 break
         else:
             break
-        hyper, best, posterior = hyper + length * step, value, trial
+        hyper, best, posterior = moved, value, trial
     return hyper, posterior
 
 

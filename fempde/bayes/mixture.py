@@ -57,6 +57,8 @@ class Mixture:
             node = max(waiting, key=waiting.__getitem__)
             del waiting[node]
             here = hyper[own] + axes @ node
+            if (block.clip(here) != here).any():
+                continue
             law = Gaussian.posterior(reduced, block.mean, np.exp(block.log_variance(here)))
             height = law.log_evidence + block.log_hyperprior(here)
             found[node] = height, here, law.mean - point, law.root

@@ -9,10 +9,16 @@ import numpy as np
 
 from fempde.arrays import Array
 
+REACH = 2.5
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Coordinates N(mean, exp(log_variance(hyper))), with hyper ~ N(guess, spread^2)."""
+    """Coordinates N(mean, exp(log_variance(hyper))), with hyper ~ N(guess, spread^2).
+
+    The hyperparameters stay within REACH spreads of the guess. Where a model is a little wrong,
+    its linearisation can gain without end from absurd variances in directions it barely sees.
+    """
 
     mean: Array
     log_variance: Callable[[Array], Array]
@@ -47,6 +53,9 @@ class Block:
             return values
 
         return Block(mean, log_variance, guess[learned], spread[learned])
+
+    def clip(self, hyper: Array) -> Array:
+        return np.clip(hyper, self.guess - REACH * self.spread, self.guess + REACH * self.spread)
 
     def log_hyperprior(self, hyper: Array) -> float:
         return float(-np.square((hyper - self.guess) / self.spread).sum() / 2)

@@ -28,12 +28,18 @@ def block_prior(
     level = (0.0, 10 * experiment.scale)
     if plan.initial_modes:
         eigenvalues = laplace_modes(experiment.domain, plan.initial_modes).eigenvalues
-        guess = experiment.spread, 0.1 * experiment.diameter, 2 + experiment.domain.dimension / 2
-        blocks["initial"] = Block.matern(eigenvalues, level, np.log(guess), np.array([2, 1.5, 0.7]))
+        guess = (
+            experiment.spread / 2,
+            0.1 * experiment.diameter,
+            2 + experiment.domain.dimension / 2,
+        )
+        blocks["initial"] = Block.matern(
+            eigenvalues, level, np.log(guess), np.array([1.2, 1.2, 0.5])
+        )
     for shape in range(plan.shapes):
         eigenvalues = Waves(plan.waves, experiment.span).frequencies ** 2
-        guess = 0.3 * experiment.spread, 0.1 * experiment.span, 2.0
-        block = Block.matern(eigenvalues, level, np.log(guess), np.array([3, 2, 0.7]))
+        guess = 0.05 * experiment.spread, 0.05 * experiment.span, 2.0
+        block = Block.matern(eigenvalues, level, np.log(guess), np.array([2.2, 1.8, 0.5]))
         blocks[f"boundary {shape}"] = block
     if sd := experiment.raw.position_sd:
         count = len(experiment.raw.sensors) * len(experiment.domain.bounds)

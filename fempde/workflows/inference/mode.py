@@ -11,7 +11,7 @@ from fempde.bayes.diffusivity import Diffusivity
 from fempde.bayes.evidence import learn
 from fempde.bayes.gaussian import Gaussian, Quadratic
 from fempde.observe.likelihood import Jacobian, ReadingsLikelihood
-from fempde.observe.noise import Noise, correlation_time, offset_sd
+from fempde.observe.noise import Noise, correlation_time, offset_sd, typical_gap
 from fempde.workflows.inference.model import Model
 
 MOST_JACOBIANS = 25
@@ -63,44 +63,53 @@ class Mode:
 
 def settle(model: Model, x: Array, hyper: Array, noise: Noise) -> Mode:
     """Alternate between the mode and what is learned, with as few Jacobians as will do."""
-    likelihood = model.likelihood(noise)
-    learns = model.experiment.learns_noise
-    for attempt in range(MOST_JACOBIANS):
-        mode = first = Mode.linearised(model, likelihood, x, hyper)
-        patient = attempt < MOST_JACOBIANS - 8  # then what is learned is frozen, to end a cycle
+    likelihood, experiment = model.likelihood(noise), model.experiment
+    damp_hyper, damp_time = Damper(len(hyper)), Damper(1)
+    for _ in range(MOST_JACOBIANS):
+        mode = anchor = Mode.linearised(model, likelihood, x, hyper)
         for _ in range(STEPS_PER_JACOBIAN):
-            before, mode = mode, _improved(mode, learn_hyper=patient)
-            if learns and patient:
+            # Learning needs a slope and a gram from the same point, so it stays at the anchor.
+            learned, _ = learn(anchor.quadratic, model.prior, mode.hyper, 6)
+            before, mode = mode, _descended(replace(mode, hyper=damp_hyper(mode.hyper, learned)))
+            if experiment.learns_noise:
                 mode = _with_noise(mode, _sizes_of_noise(mode))
-            if _alike(mode, before) or not _near(mode, first, 8):
+                anchor = _with_noise(anchor, mode.noise)
+            if _alike(mode, before) or not _near(mode, anchor, 4):
                 break
         x, hyper, likelihood = mode.x, mode.hyper, mode.likelihood
-        if learns and patient and model.experiment.has_series and not model.plan.linear:
-            likelihood = _with_correlation(mode)
-        if likelihood is mode.likelihood and _alike(mode, before) and _near(mode, first, 1):
+        if experiment.learns_noise and experiment.has_series:
+            likelihood = _with_correlation(mode, anchor.x, damp_time)
+        if likelihood is mode.likelihood and _alike(mode, before) and _near(mode, anchor, 1):
             return mode
     return replace(Mode.linearised(model, likelihood, x, hyper), settled=False)
+
+
+class Damper:
+    """Ends the cycles of a fixed-point iteration: a value that turns back goes at most half way."""
+
+    def __init__(self, size: int) -> None:
+        self._last, self._limit = np.zeros(size), np.full(size, np.inf)
+
+    def __call__(self, old: Array, new: Array) -> Array:
+        turned = (new - old) * self._last < 0
+        self._limit = np.where(turned, np.abs(self._last) / 2 + 0.01, 1.5 * self._limit)
+        step = np.clip(new - old, -self._limit, self._limit)
+        self._last = np.where(step != 0, step, self._last)
+        return old + step
 
 
 def _quadratic(likelihood: ReadingsLikelihood, jacobian: Jacobian, x: Array) -> Quadratic:
     return Quadratic(x, *likelihood.misfit(x), jacobian.gram(likelihood.noise, likelihood.lengths))
 
 
-def _improved(mode: Mode, *, learn_hyper: bool) -> Mode:
+def _descended(mode: Mode) -> Mode:
     prior, theta = mode.model.prior, mode.model.theta
-    hyper, law = learn(mode.quadratic, prior, mode.hyper, 6 * learn_hyper)
     reach = np.full(len(mode.x), np.inf)
     if isinstance(theta, Diffusivity):  # at most a factor of e^1.5: far off, the misfit is flat
         reach[0] = 1.5 / max(theta.slope(mode.x[0]) / theta(mode.x[0]), 1)
-    moved = descend(
-        mode.likelihood.misfit,
-        mode.quadratic,
-        prior.mean,
-        prior.variance(hyper),
-        law.solve,
-        reach=reach,
-    )
-    return replace(mode, quadratic=moved, hyper=hyper)
+    misfit = mode.likelihood.misfit
+    moved = descend(misfit, mode.quadratic, prior.mean, mode.variance, mode.law.solve, reach=reach)
+    return replace(mode, quadratic=moved)
 
 
 def _alike(mode: Mode, before: Mode) -> bool:
@@ -151,21 +160,22 @@ def _sizes_of_noise(mode: Mode, likelihood: ReadingsLikelihood | None = None) ->
     return Noise(sd, likelihood.noise.correlation_time, offsets)
 
 
-def _with_correlation(mode: Mode) -> ReadingsLikelihood:
+def _with_correlation(mode: Mode, anchor: Array, damp: Damper) -> ReadingsLikelihood:
     """The likelihood with the correlation time learned anew, or as it is if that hardly moved."""
-    experiment, likelihood = mode.model.experiment, mode.likelihood
-    evaluation = mode.model.forward(mode.x)
-    draws = (
-        np.random.default_rng(0).choice([-1, 1], (3, len(mode.x))) @ mode.law.root.T / np.sqrt(3)
-    )
-    series = likelihood.series(np.vstack([evaluation.amplitudes[None], evaluation.tangent(draws)]))
+    experiment, likelihood, forward = mode.model.experiment, mode.likelihood, mode.model.forward
+    signs = np.random.default_rng(0).choice([-1, 1], (3, len(mode.x))) / np.sqrt(3)
+    errors = forward(anchor).tangent(signs @ mode.law.root.T)
+    series = likelihood.series(np.vstack([forward(mode.x).amplitudes[None], errors]))
     for panel, own in zip(experiment.panels, series):
         own[0] -= panel.values
-    new, old = (
-        correlation_time(experiment.panels, series, experiment.span),
+    old, new = (
         mode.noise.correlation_time,
+        correlation_time(experiment.panels, series, experiment.span),
     )
-    if abs(new - old) <= 0.06 * old:
+    step = typical_gap(experiment.panels)
+    logs = np.log1p(np.array([[old], [new]]) / step)
+    if abs((damped := damp(*logs)[0]) - logs[0, 0]) <= 0.05:
         return likelihood
-    likelihood = likelihood.with_noise(replace(mode.noise, correlation_time=new))
+    time = float(step * np.expm1(damped)) if damped > 0.01 else 0.0
+    likelihood = likelihood.with_noise(replace(mode.noise, correlation_time=time))
     return likelihood.with_noise(_sizes_of_noise(mode, likelihood))
