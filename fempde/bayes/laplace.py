@@ -1,5 +1,7 @@
 """What makes the Laplace approximation usable: its mean, and a check of its shape."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fempde.arrays import Array
@@ -8,6 +10,7 @@ from fempde.bayes.gaussian import Gaussian, Likelihood, Quadratic
 from fempde.parallel import Groups
 
 PAIRS = 12
+GREATEST_EXCESS = 10.0  # of the misfit over its quadratic model, on average over the draws
 
 
 def recentre(
@@ -33,10 +36,15 @@ def recentre(
         values, slopes = zip(*groups.map(likelihood.misfit, x + offsets))
         return float(np.mean(values)), np.mean(slopes, axis=0)
 
-    start = Quadratic(mode.point, *averaged(mode.point), mode.gram)
-    if not np.isfinite(start.value):
-        return mode, used
-    return descend(averaged, start, mean, variance, law.solve, most_steps=5, enough=0.02), used
+    # The correction is of first order. Far from a Gaussian, only draws nearer in can be believed.
+    for _ in range(6):
+        start = Quadratic(mode.point, *averaged(mode.point), mode.gram)
+        excess = start.value - np.mean([mode(mode.point + offset)[0] for offset in offsets])
+        if excess < GREATEST_EXCESS:
+            found = descend(averaged, start, mean, variance, law.solve, most_steps=5, enough=0.02)
+            return replace(found, value=likelihood.misfit(found.point)[0]), used + 1
+        offsets = offsets * np.clip((GREATEST_EXCESS / 2 / excess) ** 0.25, 0.1, 0.7)
+    return mode, used
 
 
 def profile_heights(

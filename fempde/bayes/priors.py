@@ -31,6 +31,12 @@ class Block:
         return Block(mean, lambda hyper: log_variance)
 
     @staticmethod
+    def scaled(sd: Array, guess: float, spread: float) -> "Block":
+        """Centred coordinates with these sds times one factor, whose log is learned."""
+        hyperprior = np.array([guess]), np.array([spread])
+        return Block(0 * sd, lambda hyper: 2 * (hyper[0] + np.log(sd)), *hyperprior)
+
+    @staticmethod
     def matern(
         eigenvalues: Array, level: tuple[float, float], guess: Array, spread: Array
     ) -> "Block":

@@ -34,6 +34,7 @@ class Tuning:
     steps: int = 1
     windows: int = 0  # of warm-up, so far
     repairs: int = 0
+    shortened: bool = False
     warm: bool = False
     goal: int = 0  # draws a chain, at which the next decision is taken
 
@@ -58,7 +59,12 @@ class Sampler:
 
         self.chains, self._rows = self.groups.map(begin, range(chains)), [[] for _ in range(chains)]
 
-    def run(self, ess: float, pause: Pause = lambda sampler: None) -> Diagnostics:
+    def run(
+        self,
+        ess: float,
+        pause: Pause = lambda sampler: None,
+        watched: Callable[[Array], Array] = lambda draws: draws[..., 0],
+    ) -> Diagnostics:
         tuning, count = self.tuning, len(self.chains)
         while not tuning.warm:
             # Longer paths are tuned on longer windows, since a repair rests on their average.
@@ -70,7 +76,7 @@ class Sampler:
         tuning.goal = max(tuning.goal, least)
         while True:
             self._advance(pause)
-            found = Diagnostics.of(self.draws[..., 0])
+            found = Diagnostics.of(watched(self.draws))
             if found.reach(ess) or tuning.goal >= most:
                 return found
             growth = np.clip(1.02 * ess / max(found.ess, 1), 1.06 if found.ess < ess else 1.2, 2)
@@ -145,14 +151,16 @@ class Sampler:
         wanted = 0.55 if tuning.steps == 1 else 0.7
         good = acceptance.mean() >= wanted and acceptance.min() >= wanted / 2
         moving = acceptance.mean() > 0.4 and acceptance.min() > 0.1
+        # The acceptance is 2 Phi(-s/2) for an energy error of sd s, and s falls like steps^-2.
+        error = ndtri(np.clip(acceptance.mean(), 1e-6, 0.99) / 2) / ndtri(0.8 / 2)
+        better = int(np.ceil(tuning.steps * np.sqrt(error)))
         if tuning.steps > 3 and moving and tuning.repairs < MOST_REPAIRS:
             self._repair()
             tuning.repairs, tuning.steps = tuning.repairs + 1, max(2, round(0.7 * tuning.steps))
         elif not good and tuning.steps < MOST_STEPS:
-            # The acceptance is 2 Phi(-s/2) for an energy error of sd s, and s falls like steps^-2.
-            error = ndtri(np.clip(acceptance.mean(), 1e-6, 0.7) / 2) / ndtri(0.8 / 2)
-            more = np.clip(round(tuning.steps * np.sqrt(error)), tuning.steps + 1, 2 * tuning.steps)
-            tuning.steps = min(int(more), MOST_STEPS)
+            tuning.steps = min(max(better, tuning.steps + 1), 2 * tuning.steps, MOST_STEPS)
+        elif better < tuning.steps and acceptance.min() > 0.85 and not tuning.shortened:
+            tuning.steps, tuning.shortened = max(better, tuning.steps // 2), True
         else:
             tuning.warm = tuning.windows > 1
         tuning.warm |= tuning.windows >= MOST_WINDOWS

@@ -1,8 +1,8 @@
 """From the unknowns to what each sensor sees, with the tangent and the adjoint.
 
 A sensor's series is `histories @ amplitudes[:, sensor]`. The histories are fixed functions of time:
-the Chebyshev coefficients of each known input, then the waves of an inferred boundary, and last the
-indicator of t = 0, at which a sensor sees the initial state itself.
+the Chebyshev coefficients of each known input, the waves of an inferred boundary, the slow cosines
+of the sensors' drifts, and last the indicator of t = 0, when a sensor sees the initial state itself.
 """
 
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class InitialState:
 
 @dataclass(frozen=True, eq=False)
 class ForwardMap:
-    """`places` says where theta, initial, boundary, positions and absorption stand in x."""
+    """`places` says where theta, initial, boundary, positions, drifts and absorption stand in x."""
 
     system: System
     forcing: Forcing
@@ -52,13 +52,15 @@ class ForwardMap:
     absorption: AbsorptionField | Array  # a known f is given at the quadrature points
     initial: InitialState
     boundary: WaveResponse | None
+    drifts: Array  # the frequencies of those cosines
 
     def histories(self, times: Array) -> Array:
         """By (time, function), for sorted times since the start."""
         known = self.expansion.coefficients(self.forcing.response, times).reshape(len(times), -1)
         waves = [self.boundary.histories(times)] if self.boundary else []
         at_start = (times == 0)[:, None]
-        return np.hstack([np.hstack([known, *waves]) * ~at_start, at_start])
+        later = np.hstack([known, *waves]) * ~at_start
+        return np.hstack([later, np.sqrt(2) * np.cos(np.outer(times, self.drifts)), at_start])
 
     @property
     def absorption_modes(self) -> Array:
@@ -73,7 +75,7 @@ class Evaluation:
     """The forward map at one x. `amplitudes` is by (function, sensor)."""
 
     def __init__(self, model: ForwardMap, x: Array) -> None:
-        self.model, self.size = model, len(x)
+        self.model, self.x = model, x
         self._parts = {name: x[place] for name, place in model.places.items()}
         theta, absorption, initial = model.theta, model.absorption, self._parts["initial"]
         self._theta_slope = 0.0
@@ -94,6 +96,7 @@ class Evaluation:
         self.trajectory = Trajectory(self.propagator, model.forcing, state)
         self._seen = self.sensors(self.trajectory.vectors)
         self.amplitudes = self._amplitudes(self._seen[None])[0]
+        self.amplitudes[self._drifts] = self._parts["drifts"].reshape(-1, self.sensors.count)
         self.amplitudes[-1] = model.initial.known + initial @ model.initial.seen
 
     def tangent(self, directions: Array) -> Array:
@@ -112,6 +115,7 @@ class Evaluation:
             shifts = d["positions"].reshape(count, -1, self.sensors.count)
             seen += np.einsum("das,ajis->djis", shifts, self._gradients)
         change = self._amplitudes(seen)
+        change[:, self._drifts] = d["drifts"].reshape(count, len(model.drifts), self.sensors.count)
         change[:, -1] = d["initial"] @ model.initial.seen
         if model.boundary and d["boundary"].any():
             change[:, self._waves] += model.boundary.mixing(d["boundary"]) @ self._seen_shapes
@@ -124,7 +128,7 @@ class Evaluation:
 
     def adjoint(self, weights: Array) -> Array:
         """The gradient in x of Sum weights * amplitudes."""
-        model, places, gradient = self.model, self.model.places, np.zeros(self.size)
+        model, places, gradient = self.model, self.model.places, np.zeros_like(self.x)
         terms, _, count = self._seen.shape
         seen = weights[: self._waves.start].reshape(terms, self._known, count)
         if model.boundary:
@@ -138,6 +142,7 @@ class Evaluation:
             nodal = model.system.sample_transposed(derivatives.absorption * self._link_slope)
             gradient[places["absorption"]] = model.absorption.modes @ nodal
         gradient = total(model.system.comm, gradient)
+        gradient[places["drifts"]] = weights[self._drifts].ravel()
         gradient[places["initial"]] += model.initial.seen @ weights[-1]
         if model.boundary:
             by_mixing = by_waves @ self._seen_shapes.T
@@ -152,7 +157,8 @@ class Evaluation:
         parts = [seen[:, :, : self._known].reshape(count, -1, sensors)]
         if self.model.boundary:
             parts.append(self._mixing @ seen[:, :, self._known :].reshape(count, -1, sensors))
-        return np.concatenate([*parts, np.zeros((count, 1, sensors))], axis=1)
+        parts.append(np.zeros((count, len(self.model.drifts) + 1, sensors)))
+        return np.concatenate(parts, axis=1)
 
     def _seen_changing(self, dtheta: Array, dabsorption: Array) -> Array:
         return self.sensors(self.trajectory.tangent(dtheta, dabsorption)).swapaxes(0, 1)
@@ -178,4 +184,8 @@ class Evaluation:
 
     @property
     def _waves(self) -> slice:
-        return slice(len(self._seen) * self._known, -1)
+        return slice(len(self._seen) * self._known, self._drifts.start)
+
+    @property
+    def _drifts(self) -> slice:
+        return slice(-1 - len(self.model.drifts), -1)

@@ -21,6 +21,7 @@ NUMBERS_AT_ONCE = 3_000_000  # in the tangent of one block of directions
 class Jacobian:
     """What a Gauss-Newton Hessian needs, for any sd of the noise and of the offsets."""
 
+    point: Array
     contrasts: Array  # J^T J over the contrast rows
     means: Array  # (coordinate, sensor): the mean rows
     rows: Array  # (coordinate, row): the contrast rows, for extending it
@@ -83,8 +84,8 @@ class ReadingsLikelihood:
         return [part.panel.predict(self.histories, amplitudes) for part in self.data]
 
     def jacobian(self, evaluation: Evaluation) -> Jacobian:
-        contrasts, means = self.push(evaluation.tangent, np.eye(evaluation.size))
-        return Jacobian(contrasts @ contrasts.T, means, contrasts)
+        contrasts, means = self.push(evaluation.tangent, np.eye(len(evaluation.x)))
+        return Jacobian(evaluation.x, contrasts @ contrasts.T, means, contrasts)
 
     def push(self, tangent: Callable[[Array], Array], directions: Array) -> tuple[Array, Array]:
         """The contrast rows and the mean rows of a tangent, each by (direction, row).

@@ -12,7 +12,7 @@ from fempde.parallel import Comm
 from fempde.workflows.digests import digests
 from fempde.workflows.inference.conclusion import conclude
 from fempde.workflows.inference.experiment import Experiment
-from fempde.workflows.inference.posterior import approximate, resume_sampler, sample, start_sampler
+from fempde.workflows.inference.posterior import Posterior
 from fempde.workflows.inference.search import Stage, first_stage, search
 from fempde.workflows.job import Job
 from fempde.workflows.prior import Prior
@@ -63,8 +63,10 @@ def fit(
             pause_search(stage := first_stage(experiment, prior, groups))
         stage, mode = search(experiment, prior, groups, stage, pause_search)
 
+        posterior = Posterior(mode, saved.get("sampler"))
+
         def state(sampler: Sampler) -> dict[str, Any]:
-            return {"stage": stage.to_plain(), "sampler": sampler.to_plain()}
+            return {"stage": stage.to_plain(), "sampler": posterior.to_plain(sampler)}
 
         def pause_sampler(sampler: Sampler) -> None:
             doing = "Sampling" if sampler.tuning.warm else "Warming up"
@@ -72,13 +74,10 @@ def fit(
             job.pause(lambda: state(sampler))
 
         if method == "laplace":
-            draws = approximate(mode, ess, chains, seed)
+            draws = posterior.approximate(ess, chains, seed)
         else:
-            if "sampler" in saved:
-                sampler = resume_sampler(mode, saved["sampler"])
-            else:
-                sampler = start_sampler(mode, chains, seed)
-            draws = sample(sampler, ess, pause_sampler)
+            sampler = posterior.sampler(chains, seed)
+            draws = posterior.sample(sampler, ess, pause_sampler)
             with suppress(Stopped):  # the work is done, and is kept only to be extended
                 job.pause(lambda: state(sampler), save=True)
         job.report("Checking the fit")

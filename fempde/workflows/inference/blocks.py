@@ -44,6 +44,10 @@ def block_prior(
     if sd := experiment.raw.position_sd:
         count = len(experiment.raw.sensors) * len(experiment.domain.bounds)
         blocks["positions"] = Block.fixed(np.zeros(count), sd)
+    if experiment.drifts:
+        # Like a random walk. The guess is so low that drifts count only when the data insist.
+        shape = np.repeat(1 / np.arange(1, experiment.drifts + 1), len(experiment.readings.sensors))
+        blocks["drifts"] = Block.scaled(shape, np.log(0.03 * experiment.first_noise.sd), 3.0)
     if plan.modes:
         blocks["absorption"] = _absorption(experiment, prior, plan)
     return BlockPrior(blocks)
@@ -61,7 +65,7 @@ def _absorption(experiment: Experiment, prior: Prior, plan: Plan) -> Block:
         # The theorem's modes have a norm of one, and ours a mean square of one.
         unit = (prior.amplitude or 1) / np.sqrt(experiment.domain.mesh().measure)
         return Block.fixed(np.zeros(len(decay)), unit * shrinkage * decay)
-    amplitude = TYPICAL_F * (prior.amplitude / plan.rate if prior.amplitude else 0.3)
+    amplitude = TYPICAL_F * (prior.amplitude / plan.rate if prior.amplitude else 0.15)
     guess = np.log([amplitude, prior.length or 0.15 * experiment.diameter, alpha])
     spread = np.array([0 if prior.amplitude else 1.5, 0 if prior.length else 1, 0])
     level = (TYPICAL_F, TYPICAL_F * (1000 if plan.linear else 1))

@@ -4,10 +4,9 @@ import numpy as np
 
 from fempde.arrays import Array
 from fempde.bayes.diffusivity import Diffusivity
-from fempde.bayes.gaussian import Gaussian, Quadratic
 from fempde.observe.noise import typical_gap
-from fempde.pde.modes import laplace_modes
 from fempde.workflows.inference.mode import Mode
+from fempde.workflows.inference.unlinked import Unlinked
 from fempde.workflows.results.fit import ErrorBudget
 
 REMEDY = (
@@ -65,44 +64,15 @@ def absorption_varies(mode: Mode) -> bool | None:
 
 def _growth(mode: Mode) -> str | None:
     """Learned noise hides a wrong model, so let f itself take one free step, without the link."""
-    model, likelihood, old = mode.model, mode.likelihood, mode.jacobian
+    model = mode.model
     if not model.plan.modes:
         return None
-    count = 10 if model.stated.form == "field" else 1
-    free = laplace_modes(model.experiment.domain, model.plan.modes)
-    count = min(count, len(free.eigenvalues))
-    evaluation = model.forward(mode.x)
-    rows, means = likelihood.push(
-        evaluation.tangent_in_absorption, model.forward.absorption_modes[:count]
+    free = Unlinked.at(mode, 10)
+    typical = max(model.plan.rate, 1 / model.experiment.duration)
+    mean_alone, with_shape = (
+        free.scores(typical * np.r_[100, np.full(len(free.slope) - 1, sd)]) for sd in (1e-9, 2)
     )
-    weights, sd = mode.noise.mean_precision(likelihood.lengths), mode.noise.sd
-    residuals = likelihood.residuals(evaluation)
-    contrasts = np.concatenate([each[1:].ravel() for each in residuals])
-    slope = rows @ contrasts / sd**2 + means * weights @ np.concatenate(
-        [each[0] for each in residuals]
-    )
-    cross = old.rows @ rows.T / sd**2 + old.means * weights @ means.T
-    own = rows @ rows.T / sd**2 + means * weights @ means.T
-    gram = np.block([[mode.quadratic.gram, cross], [cross.T, own]])
-    extended = Quadratic(
-        np.r_[mode.x, np.zeros(count)], 0, np.r_[mode.quadratic.slope, slope], gram
-    )
-
-    mesh, place = model.experiment.domain.mesh(), model.places["absorption"]
-    cells = np.unique(np.linspace(0, len(mesh.cells) - 1, 300).astype(int))
-    table = free(mesh.map(np.full((1, mesh.dimension), 1 / (mesh.dimension + 1)), cells)[0][:, 0])
-    F, found = mode.x[place] @ table, []
-    change = np.zeros((len(extended.point), len(cells)))
-    change[place], change[-count:] = table * model.link.slope(F), table[:count]
-    wide = (100 * max(model.plan.rate, 1 / model.experiment.duration)) ** 2
-    for modes in {1, count}:
-        variance = np.r_[mode.variance, np.where(np.arange(count) < modes, wide, 1e-30 * wide)]
-        law = Gaussian.posterior(extended, np.r_[model.prior.mean, np.zeros(count)], variance)
-        f = model.link(F) + (law.mean - extended.point) @ change - model.link.floor
-        spread = law.root.T @ change
-        found.append(f.mean() / np.linalg.norm(spread.mean(axis=1)) < -3.5)
-        found.append((f / np.linalg.norm(spread, axis=0)).min() < -4.5)
-    if not any(found):
+    if min(mean_alone[0], with_shape[0]) > -3.5 and with_shape[1] > -4.5:
         return None
     return (
         f"The model does not fit: the readings call for an absorption below {model.link.floor:g}, "
@@ -125,7 +95,7 @@ def _excess_noise(mode: Mode) -> str | None:
 
 
 def _drift(mode: Mode) -> str | None:
-    """A slow trend that the sensors share, or errors that last as long as the record."""
+    """A trend that the sensors share, errors that last the whole record, or large drifts."""
     experiment, noise = mode.model.experiment, mode.noise
     if not experiment.has_series:
         return None
@@ -143,7 +113,9 @@ def _drift(mode: Mode) -> str | None:
         gram += np.tensordot(shapes, shapes, ((1, 2), (1, 2))) / noise.sd**2
     shared = scores @ np.linalg.pinv(gram) @ scores > 50
     lasting = noise.correlation_time > max(experiment.span / 4, 20 * typical_gap(experiment.panels))
-    if not (shared or lasting):
+    drifts = mode.x[mode.model.places["drifts"]]
+    size = np.sqrt(drifts @ drifts / len(experiment.readings.sensors))
+    if not (shared or lasting or size > max(2 * noise.sd, 0.005 * experiment.spread)):
         return None
     return (
         "The model does not fit: the residuals drift over the record. Look for a changing ambient "

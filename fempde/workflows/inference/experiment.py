@@ -12,6 +12,8 @@ from fempde.observe.noise import Noise, roughness
 from fempde.observe.series import panels
 from fempde.workflows.problem import Problem
 
+DRIFT_TERMS = 8
+MOST_DRIFTING = 32
 FEWEST_TO_LEARN_NOISE = 10
 MOST_UNSURE_COORDINATES = 2000
 
@@ -40,6 +42,10 @@ class Experiment:
         self.spread = float(values.std()) or self.scale
         # With fewer readings a sensor, an offset or a correlation cannot be told from noise.
         self.has_series = len(self.readings) >= 4 * len(self.readings.sensors)
+        # One drifting sensor among few looks like a wild f. Among many it is only noise.
+        sensors = len(self.readings.sensors)
+        drifting = self.learns_noise and sensors <= MOST_DRIFTING and len(values) >= 40 * sensors
+        self.drifts = DRIFT_TERMS * drifting
 
     @cached_property
     def first_noise(self) -> Noise:

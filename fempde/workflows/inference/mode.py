@@ -78,7 +78,7 @@ def settle(model: Model, x: Array, hyper: Array, noise: Noise) -> Mode:
                 break
         x, hyper, likelihood = mode.x, mode.hyper, mode.likelihood
         if experiment.learns_noise and experiment.has_series:
-            likelihood = _with_correlation(mode, anchor.x, damp_time)
+            likelihood = _with_correlation(mode, damp_time)
         if likelihood is mode.likelihood and _alike(mode, before) and _near(mode, anchor, 1):
             return mode
     return replace(Mode.linearised(model, likelihood, x, hyper), settled=False)
@@ -160,11 +160,11 @@ def _sizes_of_noise(mode: Mode, likelihood: ReadingsLikelihood | None = None) ->
     return Noise(sd, likelihood.noise.correlation_time, offsets)
 
 
-def _with_correlation(mode: Mode, anchor: Array, damp: Damper) -> ReadingsLikelihood:
+def _with_correlation(mode: Mode, damp: Damper) -> ReadingsLikelihood:
     """The likelihood with the correlation time learned anew, or as it is if that hardly moved."""
     experiment, likelihood, forward = mode.model.experiment, mode.likelihood, mode.model.forward
     signs = np.random.default_rng(0).choice([-1, 1], (3, len(mode.x))) / np.sqrt(3)
-    errors = forward(anchor).tangent(signs @ mode.law.root.T)
+    errors = forward(mode.jacobian.point).tangent(signs @ mode.law.root.T)
     series = likelihood.series(np.vstack([forward(mode.x).amplitudes[None], errors]))
     for panel, own in zip(experiment.panels, series):
         own[0] -= panel.values

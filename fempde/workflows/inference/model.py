@@ -43,7 +43,8 @@ class Model:
         places, none = self.prior.places, slice(0, 0)
         first = places.get("boundary 0", none).start
         named = {
-            name: places.get(name, none) for name in ("theta", "initial", "positions", "absorption")
+            name: places.get(name, none)
+            for name in ("theta", "initial", "positions", "drifts", "absorption")
         }
         return named | {"boundary": slice(first, first + self.plan.shapes * self.plan.waves)}
 
@@ -98,8 +99,9 @@ class Model:
             if plan.modes
             else self.stated.known_absorption.at_least(0, self.space.interior.points)
         )
+        drifts = np.pi / self.experiment.span * np.arange(1, self.experiment.drifts + 1)
         boundary = WaveResponse(waves, expansion) if waves else None
-        parts = self.places, self.theta, absorption, initial, boundary
+        parts = self.places, self.theta, absorption, initial, boundary, drifts
         return ForwardMap(self.system, forcing, expansion, sensors, *parts)
 
     def table(self, count: int) -> Array:

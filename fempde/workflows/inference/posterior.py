@@ -6,13 +6,13 @@ from typing import Any
 
 from fempde.arrays import Array
 from fempde.bayes.diagnostics import GREATEST_RHAT, Diagnostics
-from fempde.bayes.evidence import learn
-from fempde.bayes.gaussian import Quadratic
+from fempde.bayes.gaussian import Likelihood, Quadratic
 from fempde.bayes.laplace import profile_heights, recentre
 from fempde.bayes.mixture import Mixture
 from fempde.bayes.sampler import Sampler
 from fempde.parallel import generator
 from fempde.workflows.inference.mode import Mode
+from fempde.workflows.inference.unlinked import shear_response, sheared
 
 QUANTILES = 4000
 PARABOLA = (1.6, 2.5)  # what the profile may reach where a parabola reaches 2
@@ -30,61 +30,83 @@ class Draws:
     failures: int = 0
 
 
-def approximate(mode: Mode, draws: int, chains: int, seed: int) -> Draws:
-    """The Laplace approximation about the posterior's mean, over the hyperparameters of F."""
-    prior, doubts = mode.model.prior, []
-    quadratic, hyper, gradients = _recentred(mode, seed)
-    mixture = Mixture.about(quadratic, prior, hyper)
-    each = -(-draws // chains)
-    nodes, x = mixture.draw(chains * each, generator(seed, 2))
-    if mode.model.free_theta:
-        heights = profile_heights(mode.likelihood, mode.quadratic, prior.mean, mode.variance)
-        if not all(PARABOLA[0] < height < PARABOLA[1] for height in heights):
-            doubts.append(
-                "The Laplace approximation fails its check: where the posterior of theta should be "
-                f"2 sd from its peak, it is {heights[0]:.2g} and {heights[1]:.2g}. Use the sampler."
-            )
-    shape = chains, each, -1
-    hypers = mixture.hypers[nodes].reshape(chains, each, mixture.hypers.shape[1])
-    return Draws(
-        x.reshape(shape), hypers, mixture.first_quantiles(QUANTILES), gradients, (*doubts,)
-    )
+class Posterior:
+    """The posterior about a mode, in the coordinates in which it is nearest to a Gaussian."""
 
+    def __init__(self, mode: Mode, saved: dict[str, Any] | None = None) -> None:
+        self.mode, self.prior, self.groups = mode, mode.model.prior, mode.model.groups
+        self._saved = saved
+        self._response = shear_response(mode) if saved is None else saved["response"]
+        self._shear = None if self._response is None else sheared(mode, self._response)
+        self._likelihood: Likelihood = self._shear or mode.likelihood
 
-def start_sampler(mode: Mode, chains: int, seed: int) -> Sampler:
-    quadratic, hyper, gradients = _recentred(mode, seed)
-    sampler = Sampler(mode.likelihood, mode.model.prior, mode.model.groups, quadratic, hyper)
-    sampler.start(chains, seed)
-    sampler.chains[0].gradients += gradients
-    return sampler
+    def approximate(self, draws: int, chains: int, seed: int) -> Draws:
+        """The Laplace approximation about the posterior's mean, over the hyperparameters of F."""
+        quadratic, hyper, gradients = self._recentred(seed)
+        mixture, each = Mixture.about(quadratic, self.prior, hyper), -(-draws // chains)
+        nodes, y = mixture.draw(chains * each, generator(seed, 2))
+        x = self._position(y.reshape(chains, each, -1))
+        first = mixture.first_quantiles(QUANTILES) + x[..., 0].mean() - y[:, 0].mean()
+        hypers = mixture.hypers[nodes].reshape(chains, each, mixture.hypers.shape[1])
+        return Draws(x, hypers, first, gradients, self._not_normal())
 
+    def sampler(self, chains: int, seed: int) -> Sampler:
+        if self._saved is not None:
+            return Sampler.from_plain(self._likelihood, self.prior, self.groups, self._saved)
+        quadratic, hyper, gradients = self._recentred(seed)
+        sampler = Sampler(self._likelihood, self.prior, self.groups, quadratic, hyper)
+        sampler.start(chains, seed)
+        sampler.chains[0].gradients += gradients
+        return sampler
 
-def resume_sampler(mode: Mode, plain: dict[str, Any]) -> Sampler:
-    return Sampler.from_plain(mode.likelihood, mode.model.prior, mode.model.groups, plain)
+    def to_plain(self, sampler: Sampler) -> dict[str, Any]:
+        return {"response": self._response, **sampler.to_plain()}
 
-
-def sample(sampler: Sampler, ess: float, pause: Callable[[Sampler], None]) -> Draws:
-    found, doubts = sampler.run(ess, pause), []
-    x, failures = sampler.draws, sum(chain.failures for chain in sampler.chains)
-    if not found.reach(ess):
-        state = (
-            "a chain is stuck"
-            if found.stuck
-            else f"the effective sample size is {found.ess:.0f} of the {ess:.0f} asked for, and "
-            f"R-hat is {found.rhat:.3f} where it should be under {GREATEST_RHAT}"
+    def sample(self, sampler: Sampler, ess: float, pause: Callable[[Sampler], None]) -> Draws:
+        found = sampler.run(ess, pause, lambda y: self._position(y)[..., 0])
+        x = self._position(sampler.draws)
+        return Draws(
+            x,
+            sampler.hypers,
+            x[..., 0],
+            sum(chain.gradients for chain in sampler.chains),
+            () if found.reach(ess) else (_not_converged(found, ess, x.shape[1]),),
+            found,
+            float(sampler.acceptance.mean()),
+            sum(chain.failures for chain in sampler.chains),
         )
-        doubts.append(
-            f"The chains did not converge: after {x.shape[1]:,} draws each, {state}. "
-            "The posterior is far from normal. More readings, or a narrower prior, would help."
+
+    def _position(self, y: Array) -> Array:
+        return y if self._shear is None else self._shear.position(y)
+
+    def _recentred(self, seed: int) -> tuple[Quadratic, Array, int]:
+        mode, prior, rng = self.mode, self.prior, generator(seed, 1)
+        quadratic, gradients = recentre(
+            self._likelihood, mode.quadratic, prior.mean, mode.variance, rng, self.groups
         )
-    gradients = sum(chain.gradients for chain in sampler.chains)
-    acceptance = float(sampler.acceptance.mean())
-    return Draws(x, sampler.hypers, x[..., 0], gradients, (*doubts,), found, acceptance, failures)
+        return quadratic, mode.hyper, gradients
+
+    def _not_normal(self) -> tuple[str, ...]:
+        mode = self.mode
+        if not mode.model.free_theta:
+            return ()
+        heights = profile_heights(self._likelihood, mode.quadratic, self.prior.mean, mode.variance)
+        if all(PARABOLA[0] < height < PARABOLA[1] for height in heights):
+            return ()
+        return (
+            "The Laplace approximation fails its check: where the posterior of theta should be "
+            f"2 sd from its peak, it is {heights[0]:.2g} and {heights[1]:.2g}. Use the sampler.",
+        )
 
 
-def _recentred(mode: Mode, seed: int) -> tuple[Quadratic, Array, int]:
-    prior, rng = mode.model.prior, generator(seed, 1)
-    quadratic, gradients = recentre(
-        mode.likelihood, mode.quadratic, prior.mean, mode.variance, rng, mode.model.groups
+def _not_converged(found: Diagnostics, ess: float, draws: int) -> str:
+    state = (
+        "a chain is stuck"
+        if found.stuck
+        else f"the effective sample size is {found.ess:.0f} of the {ess:.0f} asked for, and "
+        f"R-hat is {found.rhat:.3f} where it should be under {GREATEST_RHAT}"
     )
-    return quadratic, learn(quadratic, prior, mode.hyper, 3)[0], gradients
+    return (
+        f"The chains did not converge: after {draws:,} draws each, {state}. "
+        "The posterior is far from normal. More readings, or a narrower prior, would help."
+    )

@@ -32,7 +32,10 @@ class Predictor:
         sensors = Sensors.at(model.space, model.space.mesh.locate(x))
         later = np.union1d(distinct[distinct > 0], experiment.span)
         forward = model.forward_to(sensors, lambda field: field(x), later)
-        forward = replace(forward, places=forward.places | {"positions": slice(0, 0)})
+        perfect = dict.fromkeys(
+            ("positions", "drifts"), slice(0, 0)
+        )  # u itself, not a sensor's reading
+        forward = replace(forward, places=forward.places | perfect, drifts=np.zeros(0))
         histories = forward.histories(distinct)[which]
         some = self.draws[np.unique(np.linspace(0, len(self.draws) - 1, DRAWS).astype(int))]
         amplitudes = np.array([forward(draw).amplitudes for draw in some])

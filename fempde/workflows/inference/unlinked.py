@@ -1,0 +1,81 @@
+"""The model linearised in f itself, without the link."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fempde.arrays import Array
+from fempde.bayes.gaussian import Gaussian, Quadratic
+from fempde.bayes.shear import Sheared
+from fempde.pde.modes import laplace_modes
+from fempde.pde.quadrature import over_cells
+from fempde.workflows.inference.mode import Mode
+
+
+@dataclass(frozen=True, eq=False)
+class Unlinked:
+    """The quadratic model of the misfit, extended by changes of f along the first modes."""
+
+    mode: Mode
+    slope: Array
+    cross: Array  # (coordinate, mode of f)
+    own: Array
+
+    @staticmethod
+    def at(mode: Mode, count: int) -> "Unlinked":
+        likelihood, forward, old = mode.likelihood, mode.model.forward, mode.jacobian
+        anchor = forward(old.point)
+        rows, means = likelihood.push(
+            anchor.tangent_in_absorption, forward.absorption_modes[:count]
+        )
+        scaled, weighted = (
+            rows / mode.noise.sd**2,
+            means * mode.noise.mean_precision(likelihood.lengths),
+        )
+        residuals = likelihood.residuals(forward(mode.x))
+        slope = scaled @ np.concatenate([each[1:].ravel() for each in residuals])
+        slope += weighted @ np.concatenate([each[0] for each in residuals])
+        cross = old.rows @ scaled.T + old.means @ weighted.T
+        return Unlinked(mode, slope, cross, rows @ scaled.T + means @ weighted.T)
+
+    def scores(self, sd: Array) -> tuple[float, float]:
+        """After a free step with these prior sds: the mean and the least f - f_min, in their sd."""
+        mode, model, count = self.mode, self.mode.model, len(self.slope)
+        gram = np.block([[mode.quadratic.gram, self.cross], [self.cross.T, self.own]])
+        point, mean = (np.r_[x, np.zeros(count)] for x in (mode.x, model.prior.mean))
+        extended = Quadratic(point, 0, np.r_[mode.quadratic.slope, self.slope], gram)
+        law = Gaussian.posterior(extended, mean, np.r_[mode.variance, sd**2])
+        table, place = probe_table(mode, 300), model.places["absorption"]
+        F, change = mode.x[place] @ table, np.zeros((len(point), table.shape[1]))
+        change[place], change[-count:] = table * model.link.slope(F), table[:count]
+        f, spread = (
+            model.link(F) + (law.mean - point) @ change - model.link.floor,
+            law.root.T @ change,
+        )
+        overall = f.mean() / np.linalg.norm(spread.mean(axis=1))
+        return float(overall), float((f / np.linalg.norm(spread, axis=0)).min())
+
+
+def shear_response(mode: Mode) -> Array | None:
+    """How each mode of f moves the other unknowns, if there are more of them than theta."""
+    place = mode.model.places["absorption"]
+    if place.start <= 1:
+        return None
+    cross = Unlinked.at(mode, place.stop - place.start).cross[: place.start]
+    return mode.without(np.arange(len(mode.x)) >= place.start, mode.x).solve(cross)
+
+
+def sheared(mode: Mode, response: Array) -> Sheared:
+    others, modes = response.shape
+    prior = mode.model.prior.mean[:others], mode.variance[:others]
+    table = probe_table(mode, 8 * modes)
+    return Sheared(mode.likelihood, mode.model.link, table, mode.x[others:], response, *prior)
+
+
+def probe_table(mode: Mode, count: int) -> Array:
+    """The modes of F at up to `count` points spread over the domain."""
+    mesh, plan = mode.model.space.mesh, mode.model.plan
+    cells = np.unique(np.linspace(0, len(mesh.cells) - 1, count).astype(int))
+    points = over_cells(mesh, cells, 2 * plan.level.degree + 2).points
+    some = np.random.default_rng(0).permutation(len(points))[:count]
+    return laplace_modes(mode.model.experiment.domain, plan.modes)(points[some])
