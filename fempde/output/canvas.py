@@ -19,7 +19,10 @@ from fempde.output.digits import shown
 
 BLUE, ORANGE, GREEN, RED, PURPLE = "#1f63a8", "#d9730d", "#27875f", "#c23b3b", "#7b56b3"
 INK, GREY, PALE = "#23292f", "#8b949e", "#c9dcf0"
-COLOURS = (BLUE, ORANGE, GREEN, RED, PURPLE, "#1597a8", "#a3762b", "#c4559b")
+COLOURS = (
+    *(BLUE, ORANGE, GREEN, RED, PURPLE, "#1597a8"),
+    *("#8a5a2b", "#d963b0", "#94b328", "#1b2f66", "#e6c229", "#6e1435"),
+)
 SIZE, DPI, FONT = (4.2, 3.0), 170, 9
 BOX = (0.18, 0.15, 0.77, 0.75)
 BESIDE_BAR = (0.16, 0.15, 0.61, 0.75)
@@ -97,6 +100,10 @@ class _Decades(LogLocator):
 def _logarithmic(value: float) -> str:
     """A tick's label, without the mathematical typesetting that is so slow to start."""
     return re.sub(r"\.?0*e\+?(-?)0?", r"e\1", f"{value:.2e}") if value >= 1e3 else shown(value)
+
+
+def clipped(name: str, most: int) -> str:
+    return name if len(name) <= most else name[: most - 1] + "…"
 
 
 def literal(text: str) -> str:

@@ -29,6 +29,8 @@ def curves(
     """Values that are None are left out, and so are those that a logarithmic axis cannot show."""
     ax = canvas.panel(ax, *labels, log=log)
     places = np.array(x, dtype=float)
+    if "x" in log and np.ptp(places) == 0:
+        ax.set_xlim(places[0] / 3, places[0] * 3)
     for curve in series:
         values = np.array(curve.values, dtype=float)
         kept = np.isfinite(values) & ((values > 0) | ("y" not in log))

@@ -32,6 +32,8 @@ def field(
     if view.flat.shape[1] == 1:
         return profile(ax, view, values, label, sensors=sensors)
     ax = stage(ax, view.flat, view.axes, box=canvas.BESIDE_BAR)
+    if view.axes is None:
+        compasses(ax, view.pieces.simplices.shape[1] - 1)
     scale = colour_bar(ax, values if span is None else span, label, colours)
     simplices = view.pieces.simplices
     if simplices.shape[1] == 2:
@@ -81,8 +83,10 @@ def profile(
     if truth is not None:
         ax.plot(x, along(truth), label="truth", **canvas.TRUTH)
     if sensors is not None and len(sensors) <= MOST_MARKED:
-        rug: dict[str, Any] = {"marker": 2, "ls": "", "color": canvas.INK, "label": "sensors"}
-        ax.plot(sensors[:, 0], 0 * sensors[:, 0], transform=ax.get_xaxis_transform(), **rug)
+        rug: dict[str, Any] = {"marker": "|", "ls": "", "color": canvas.INK, "label": "sensors"}
+        ax.plot(
+            sensors[:, 0], np.full(len(sensors), 0.02), transform=ax.get_xaxis_transform(), **rug
+        )
     ax.margins(x=0.01)
     return canvas.finish(ax)
 
@@ -108,18 +112,22 @@ def stage(
         ax.set_aspect("equal")
     if names is None:
         ax.set_axis_off()
-        _compass(ax, (0.25, -0.02), behind=False)
-        _compass(ax, (0.75, -0.02), behind=True)
     return ax
+
+
+def compasses(ax: Axes, sides: int) -> None:
+    """The directions of x, y and z, under each side of an oblique view."""
+    for side in range(sides):
+        _compass(ax, ((side + 0.5) / sides, 0), behind=side == 1)
 
 
 def _compass(ax: Axes, place: tuple[float, float], *, behind: bool) -> None:
     inches = canvas.inches_from(ax, *place)
-    centre = np.array([0, -0.3])
+    centre = np.array([0, -0.27])
     for name, direction in zip("xyz", camera(behind)[:, :2]):
-        arm = np.column_stack([centre, centre + 0.17 * direction])
+        arm = np.column_stack([centre, centre + 0.14 * direction])
         ax.plot(*arm, color=canvas.GREY, lw=1, transform=inches, clip_on=False)
-        tip = centre + (0.17 + 0.07 / np.linalg.norm(direction)) * direction
+        tip = centre + (0.14 + 0.07 / np.linalg.norm(direction)) * direction
         ax.text(tip[0], tip[1], name, ha="center", va="center", transform=inches, **canvas.SMALL)
 
 

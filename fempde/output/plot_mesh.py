@@ -1,6 +1,6 @@
 """A picture of a mesh and its named boundaries."""
 
-from itertools import combinations, cycle
+from itertools import chain, combinations, repeat
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,10 @@ from fempde.domain.mesh import Mesh
 from fempde.domain.simplex import facet_vertices
 from fempde.domain.topology import facing, label_sets
 from fempde.output import canvas
-from fempde.output.plot_fields import stage
+from fempde.output.plot_fields import compasses, stage
 from fempde.output.views import camera, oblique
 
 _FRAME = {"size": (6.4, 5.2), "box": (0.12, 0.12, 0.84, 0.72)}
-_MOST_NAMED = 12
 _PLAIN = "#eef2f6"
 
 
@@ -37,12 +36,16 @@ def named_boundaries(mesh: Mesh) -> dict[str, Indices]:
 def cells(ax: Axes | None, mesh: Mesh) -> Figure:
     named = named_boundaries(mesh)
     # Small boundaries go on top of large ones that include them.
-    coloured = sorted(zip(named.values(), cycle(canvas.COLOURS)), key=lambda each: -len(each[0]))
+    colours = chain(canvas.COLOURS, repeat(canvas.INK))
+    coloured = sorted(zip(named.values(), colours), key=lambda each: -len(each[0]))
     draw = _in_space if mesh.dimension > 1 and mesh.points.shape[1] == 3 else _in_plane
     ax = draw(ax, mesh, coloured)
     if named:
-        labels = [name if len(name) < 25 else name[:23] + "…" for name in named][:_MOST_NAMED]
-        patches = [Patch(color=colour) for _, colour in zip(labels, cycle(canvas.COLOURS))]
+        patches = [Patch(color=colour) for colour in canvas.COLOURS[: len(named)]]
+        labels = [canvas.clipped(name, 24) for name in named][: len(patches)]
+        if len(named) > len(patches):
+            patches.append(Patch(color=canvas.INK))
+            labels.append(f"{len(named) - len(labels)} more")
         canvas.legend(ax, patches, labels, columns=3 if max(map(len, labels)) > 12 else 6)
     return canvas.finish(ax)
 
@@ -59,8 +62,8 @@ def _trace(mesh: Mesh, owners: Indices, corners: Indices) -> Array:
 
 def _facets(mesh: Mesh, facets: Indices, closed: bool = False) -> Array:
     corners = facet_vertices(mesh.dimension)[facets[:, 1]]
-    repeat = closed or mesh.dimension == 1
-    return _trace(mesh, facets[:, 0], np.hstack([corners, corners[:, :1]]) if repeat else corners)
+    again = closed or mesh.dimension == 1
+    return _trace(mesh, facets[:, 0], np.hstack([corners, corners[:, :1]]) if again else corners)
 
 
 def _in_plane(ax: Axes | None, mesh: Mesh, coloured: list[tuple[Indices, str]]) -> Axes:
@@ -75,8 +78,10 @@ def _in_plane(ax: Axes | None, mesh: Mesh, coloured: list[tuple[Indices, str]]) 
         )
 
     names = None if gdim == 3 else ("x", "y" if gdim == 2 else "")
-    frame: Any = {"size": (6.4, 1.7), "box": (0.06, 0.3, 0.88, 0.4)} if gdim == 1 else _FRAME
+    frame: Any = {"size": (6.4, 1.9), "box": (0.06, 0.26, 0.88, 0.3)} if gdim == 1 else _FRAME
     ax = stage(ax, flat(mesh.points), names, **frame)
+    if gdim == 3:
+        compasses(ax, 1)
     pairs = np.array(list(combinations(range(mesh.dimension + 1), 2)))
     owners, edge = np.divmod(label_sets(mesh.vertices[:, pairs].reshape(-1, 2))[0], len(pairs))
     width = float(np.clip(25 / np.sqrt(len(mesh.cells)), 0.1, 0.8))
@@ -104,16 +109,24 @@ def _in_space(ax: Axes | None, mesh: Mesh, coloured: list[tuple[Indices, str]]) 
         every = np.arange(len(mesh.cells))
         outlines = _trace(mesh, every, np.tile([0, 1, 2, 0], (len(every), 1)))
         tints = np.tile(to_rgb(_PLAIN), (len(every), 1))
-        for facets, colour in coloured:
-            tints[facets[:, 0]] = to_rgb(colour)
     count, length = outlines.shape[:2]
     corners = np.arange(count)[:, None] * length + np.arange(3) * (length // 3)
     flat, order, light = oblique(outlines.reshape(-1, 3), corners)
     assert light is not None
     tints = np.tile(tints, (2, 1)) * (0.7 + 0.3 * light[::length, None])
     ax = stage(ax, flat, None, size=(7.2, 5.0), box=(0.02, 0.14, 0.96, 0.72))
-    polygons = flat.reshape(2 * count, length, 2)[order]
-    width = float(np.clip(10 / np.sqrt(count), 0.05, 0.4))
-    faces = PolyCollection(list(polygons), facecolors=tints[order], edgecolors=canvas.INK, lw=width)
+    compasses(ax, 2)
+    polygons = flat.reshape(2 * count, length, 2)
+    thin = float(np.clip(10 / np.sqrt(count), 0.05, 0.4))
+    # Each shape has its turn in the painting, its outline, its colours and its width of line.
+    turns = np.argsort(order)
+    shapes = [(*each, canvas.INK, thin) for each in zip(turns, polygons, tints)]
+    for facets, colour in coloured if mesh.dimension == 2 else []:
+        for cell, facet in np.vstack([facets, facets + np.array([count, 0])]):
+            start = (facet + 1) % 3 * (length // 3)
+            edge = polygons[cell, start : start + length // 3 + 1]
+            shapes.append((turns[cell] + 0.5, edge, "none", colour, 2.5))
+    _, paths, fills, strokes, widths = zip(*sorted(shapes, key=lambda shape: shape[0]))
+    faces = PolyCollection(paths, closed=False, facecolors=fills, edgecolors=strokes, lw=widths)
     ax.add_collection(faces, autolim=False)
     return ax

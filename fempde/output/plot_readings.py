@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from fempde.arrays import Array, Indices
 from fempde.inputs.observations import Observations
 from fempde.output import canvas
+from fempde.output.digits import shown
 from fempde.output.plot_fields import colour_bar, stage
 
 _MOST_POINTS = 2000
@@ -31,7 +32,7 @@ def against_fit(ax: Axes | None, readings: Observations, fitted: Array) -> Figur
         ax.plot(*[[fitted.min(), fitted.max()]] * 2, color=canvas.INK, lw=1, label="equal")
         return canvas.finish(ax)
 
-    ax = canvas.panel(ax, name, "u")
+    ax = canvas.panel(ax, name, "u", box=(*canvas.BOX[:3], 0.715))
     # Series from the lowest to the highest, so that they cover the range and seldom overlap.
     counts = np.bincount(series)
     full = np.flatnonzero(counts >= counts[counts > 0].mean() / 2)
@@ -40,11 +41,20 @@ def against_fit(ax: Axes | None, readings: Observations, fitted: Array) -> Figur
     for one, colour in zip(chosen, cycle(canvas.COLOURS)):
         rows = np.flatnonzero(series == one)
         rows = rows[:: -(-len(rows) * _SERIES // _MOST_POINTS)]
-        x, dots = places[index[rows]], _dots(12 * len(rows), colour)
-        first = one == chosen[0]
-        ax.plot(x, readings.values[rows], label="readings" if first else None, **dots)
-        ax.plot(x, fitted[rows], color=colour, lw=1.1, zorder=3, label="fit" if first else None)
-    return canvas.finish(ax)
+        x, dots = places[index[rows]], _dots(8 * len(rows), colour)
+        label = f"t = {shown(readings.times[one])}" if name == "x" else _name(readings, one)
+        ax.plot(x, readings.values[rows], **dots)
+        ax.plot(x, fitted[rows], color=colour, lw=1.1, zorder=3, label=f" {label}")
+    return canvas.finish(ax, columns=3)
+
+
+def _name(readings: Observations, sensor: int) -> str:
+    if readings.sensor_names:
+        return canvas.clipped(readings.sensor_names[sensor], 14)
+    place = readings.sensors[sensor]
+    if len(place) == 1:
+        return f"x = {shown(place[0])}"
+    return canvas.clipped(f"({', '.join(shown(each, 2) for each in place)})", 18)
 
 
 def residuals_in_time(ax: Axes | None, readings: Observations, residuals: Array) -> Figure:

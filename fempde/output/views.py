@@ -10,8 +10,8 @@ from fempde.output.digits import shown
 from fempde.output.layout import Pieces, lattice, subdivide
 
 _ENOUGH = {1: 400, 2: 2500, 3: 12_000}  # simplices, for a smooth picture
-_SLICES = (0.6, 0.8, 0.2, 0.4)  # of the way through, in the order of reading
-_GAP = 0.24  # between slices, as a share of their size
+_SLICES = (0.2, 0.4, 0.6, 0.8)  # of the way through
+_GAP = 0.3  # between slices, as a share of their size
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -23,6 +25,18 @@ type Plot = Callable[[], Figure]
 def both_names(theta: float | None) -> dict[str, str]:
     """Lines of an overview for a theta that is known."""
     return {} if theta is None else {"D": shown(theta / 2, 6), "theta = 2D": shown(theta, 6)}
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """matplotlib's many small objects set off sweeps of the whole heap, which double its time."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -83,6 +97,7 @@ class Result:
         """Every figure that applies. The one named NAME is also `plot_NAME(ax)`."""
         return {plot.__name__.removeprefix("plot_"): plot() for plot in self._plots()}
 
+    @_collector_paused()
     def report(self, path: str | Path) -> Path:
         """Writes one self-contained HTML file."""
         page = replace(
@@ -94,6 +109,7 @@ class Result:
         write_text(path, page.html())
         return Path(path)
 
+    @_collector_paused()
     def save(self, folder: str | Path) -> Path:
         """Writes every file of the result. A folder that has summary.json has all the others."""
         folder = Path(folder)

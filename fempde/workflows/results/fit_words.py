@@ -65,14 +65,14 @@ def sections(result: FitResult, figures: dict[str, Figure]) -> list[Section]:
     captions = {
         "theta": "The posterior and its 95% interval"
         + (", against the normal law that the theory predicts." if result.budget else "."),
-        "budget": "What sets the error. The effects of noise and of f are sds in the linearised model.",
+        "budget": "What sets the error. Noise and f are judged in the linearised model.",
         "direction": DIRECTION.format(manner),
         "absorption": f"The posterior mean of f{manner}."
         if result.varying
         else "The posterior of f, which was taken as constant.",
         "true_absorption": "The true f, on the same scale. The fit did not use it.",
         "absorption_sd": "The posterior sd of f: where the readings pin it down, and where not.",
-        "readings": "Readings against the fit. Where there are many, this is a selection.",
+        "readings": "Readings (dots) against the fit (lines). Of many, only some are shown.",
         "residuals": "Residuals over time. Under a good fit they scatter evenly about zero.",
         "residual_map": "Residuals by place. A smooth pattern would show what the model lacks.",
         "trace": "The chains, which should overlap and show no drift.",
@@ -126,7 +126,7 @@ def _causes(result: FitResult) -> str:
     factor = budget.absorption_unknown / budget.absorption_known
     return (
         f"Not knowing f makes the interval {shown(factor)} times as wide as noise alone would. "
-        f"Of the variance, {budget.prior_share:.0%} comes from what only the prior limits."
+        f"The prior, not the readings, bounds {budget.prior_share:.0%} of the variance."
     )
 
 
