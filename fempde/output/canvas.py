@@ -79,7 +79,7 @@ def inches_from(ax: Axes, x: float, y: float) -> Transform:
 
 def quiet_ticks(ax: Axes) -> None:
     ax.tick_params(labelsize=FONT - 0.5, color=GREY, labelcolor=INK, length=2.5, pad=2)
-    ax.ticklabel_format(scilimits=(-4, 5))
+    ax.ticklabel_format(scilimits=(-3, 5))
     for axis in (ax.xaxis, ax.yaxis):
         axis.offsetText.set(**SMALL)
 

@@ -21,20 +21,20 @@ def shown(value: Any, digits: int = 3) -> str:
     return str(value)
 
 
-def to_precision(value: float, sd: float) -> str:
-    """`value` down to the second digit of its `sd`."""
+def to_precision(value: float, sd: float, like: float | None = None) -> str:
+    """`value` down to the second digit of its `sd`, with an exponent if `like` would have one."""
     if not (0 < sd < math.inf and math.isfinite(value)):
         return shown(value, 6)
     last = math.floor(math.log10(sd)) - 1
     first = math.floor(math.log10(max(abs(value), sd)))
-    if -4 <= first < 6:
+    if 1e-3 <= max(abs(value if like is None else like), sd) < 1e6:
         return f"{value:.{min(max(-last, 0), 15)}f}"
     return _short(f"{value:.{min(first - last, 15)}e}")
 
 
 def plus_minus(value: float, sd: float) -> str:
     """Such as "0.10033 ± 0.00028"."""
-    return f"{to_precision(value, sd)} ± {to_precision(sd, sd)}"
+    return f"{to_precision(value, sd)} ± {to_precision(sd, sd, value)}"
 
 
 def _short(number: str) -> str:

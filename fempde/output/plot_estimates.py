@@ -28,12 +28,16 @@ def posterior(
     """A histogram, beside a normal law of the same mean. `halved` adds a row of halved ticks."""
     left, bottom, width, height = canvas.BOX
     room = 0.045 * halved
-    ax = canvas.panel(ax, label, "density", box=(left, bottom + room, width, height - room))
+    box = left, bottom + room, width - 0.03, height - room
+    low, high = estimate.interval()
+    log = bool(high > 50 * low and estimate.samples.min() > 0)  # a posterior that spans decades
+    ax = canvas.panel(ax, label, "density a decade" if log else "density", log="x" * log, box=box)
     bins = int(np.clip(np.sqrt(estimate.samples.size) / 2, 8, 32))
-    heights, edges = np.histogram(estimate.samples, bins, density=True)
-    ax.stairs(heights, edges, fill=True, color=canvas.PALE, label="posterior")
-    ax.plot(estimate.interval(), [0, 0], color=canvas.BLUE, lw=4, label="95%", **canvas.ON_AXIS)
-    if normal_sd is not None and 0 < normal_sd < np.inf:
+    samples = np.log10(estimate.samples) if log else estimate.samples
+    heights, edges = np.histogram(samples, bins, density=True)
+    ax.stairs(heights, 10**edges if log else edges, fill=True, color=canvas.PALE, label="posterior")
+    ax.plot([low, high], [0, 0], color=canvas.BLUE, lw=4, label="95%", **canvas.ON_AXIS)
+    if normal_sd is not None and 0 < normal_sd < np.inf and not log:
         reach = 4 * min(normal_sd, 2 * estimate.sd)
         x = np.linspace(max(estimate.mean - reach, 0), estimate.mean + reach, 200)
         law = np.exp(-(((x - estimate.mean) / normal_sd) ** 2) / 2) / np.sqrt(2 * np.pi)
@@ -41,7 +45,8 @@ def posterior(
     if truth is not None:
         ax.axvline(truth, label="truth", **canvas.TRUTH)
     ax.set_ylim(bottom=0)
-    ax.xaxis.set_major_locator(canvas.few_ticks(3 if estimate.sd < 1e-4 * estimate.mean else 4))
+    if estimate.sd < 1e-4 * estimate.mean:  # the labels are long
+        ax.xaxis.set_major_locator(canvas.few_ticks(3))
     if halved:
         ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.10g}\n{x / 2:.11g}"))
     return canvas.finish(ax)
@@ -59,7 +64,7 @@ def trace(ax: Axes | None, draws: Array, label: str, *, log: bool = False) -> Fi
 
 def bars(ax: Axes | None, sizes: Mapping[str, float], label: str) -> Figure:
     """Labelled bars, from the top down."""
-    ax = canvas.panel(ax, label, "", box=(0.04, canvas.BOX[1], 0.9, 0.8))
+    ax = canvas.panel(ax, label, "", box=(0.06, canvas.BOX[1], 0.88, 0.8))
     rows = -np.arange(len(sizes))
     lengths = np.nan_to_num(list(sizes.values()), posinf=0)
     ax.barh(rows, lengths, height=0.36, color=canvas.BLUE)

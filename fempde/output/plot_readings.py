@@ -14,7 +14,6 @@ from fempde.output.digits import shown
 from fempde.output.plot_fields import colour_bar, stage
 
 _MOST_POINTS = 2000
-_SERIES = 6
 _RESIDUAL = "residual / noise sd"
 
 
@@ -37,15 +36,18 @@ def against_fit(ax: Axes | None, readings: Observations, fitted: Array) -> Figur
     counts = np.bincount(series)
     full = np.flatnonzero(counts >= counts[counts > 0].mean() / 2)
     ranked = full[np.argsort(np.bincount(series, fitted)[full] / counts[full])]
-    chosen = ranked[np.linspace(0, len(ranked) - 1, min(len(ranked), _SERIES)).round().astype(int)]
+    columns = 2 if readings.sensors.shape[1] == 3 else 3  # of the legend, which has two rows
+    chosen = ranked[
+        np.linspace(0, len(ranked) - 1, min(len(ranked), 2 * columns)).round().astype(int)
+    ]
     for one, colour in zip(chosen, cycle(canvas.COLOURS)):
         rows = np.flatnonzero(series == one)
-        rows = rows[:: -(-len(rows) * _SERIES // _MOST_POINTS)]
+        rows = rows[:: -(-len(rows) * len(chosen) // _MOST_POINTS)]
         x, dots = places[index[rows]], _dots(8 * len(rows), colour)
         label = f"t = {shown(readings.times[one])}" if name == "x" else _name(readings, one)
         ax.plot(x, readings.values[rows], **dots)
         ax.plot(x, fitted[rows], color=colour, lw=1.1, zorder=3, label=f" {label}")
-    return canvas.finish(ax, columns=3)
+    return canvas.finish(ax, columns=columns)
 
 
 def _name(readings: Observations, sensor: int) -> str:
@@ -54,7 +56,7 @@ def _name(readings: Observations, sensor: int) -> str:
     place = readings.sensors[sensor]
     if len(place) == 1:
         return f"x = {shown(place[0])}"
-    return canvas.clipped(f"({', '.join(shown(each, 2) for each in place)})", 18)
+    return canvas.clipped(f"({', '.join(shown(each, 2) for each in place)})", 9 * len(place))
 
 
 def residuals_in_time(ax: Axes | None, readings: Observations, residuals: Array) -> Figure:
@@ -86,11 +88,13 @@ def residuals_in_space(ax: Axes | None, readings: Observations, residuals: Array
         ax.axhspan(-2, 2, color=canvas.PALE, alpha=0.5, lw=0, label="95% of independent noise")
         ax.plot(places[:, 0], scores, **_dots(len(some)))
         return canvas.finish(ax)
-    flat = places[:, axes]
+    # Sensors that the picture puts in one place are pooled, so that none hides another.
+    flat, spot = np.unique(places[:, axes], axis=0, return_inverse=True)
+    scores = np.bincount(spot, scores) / np.sqrt(np.bincount(spot))
     ax = stage(ax, flat, ("xyz"[axes[0]], "xyz"[axes[1]]), box=canvas.BESIDE_BAR, margin=0.06)
     scale = colour_bar(ax, np.r_[scores, 3], label, canvas.SIGNED)
-    size = float(np.clip(14_000 / len(some), 5, 45))
-    outline = 0.4 if len(some) < 600 else 0
+    size = float(np.clip(14_000 / len(flat), 5, 45))
+    outline = 0.4 if len(flat) < 600 else 0
     ax.scatter(flat[:, 0], flat[:, 1], s=size, c=scale.to_rgba(scores), ec=canvas.GREY, lw=outline)
     return canvas.finish(ax)
 

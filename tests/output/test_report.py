@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -117,3 +118,12 @@ def test_a_summary_needs_no_heavy_library():
         "assert not {'matplotlib', 'dolfinx', 'pandas', 'jinja2'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_posterior_that_spans_decades_is_not_passed_off_as_an_answer():
+    theta = Estimate(np.geomspace(1e-4, 1e4, 401))
+    result = made_up.fit(made_up.box(1, 4), theta=theta, identifiable=False, doubts=("Vague.",))
+    assert "do not determine" in result.headline
+    ends = re.search(r"(\S+) to (\S+) for theta", result.headline.replace(",", "")).groups()
+    assert np.log10([float(end) for end in ends]) == pytest.approx([-3.8, 3.8], abs=0.02)
+    assert result.plot_theta().axes[0].get_xscale() == "log"

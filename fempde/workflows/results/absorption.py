@@ -41,7 +41,7 @@ class AbsorptionPosterior:
 
     def band(self, level: float = 0.95) -> tuple[fem.Function, fem.Function]:
         """The pointwise central credible band."""
-        low, high = (self.summaries if level == 0.95 else self._summarise(level))[2:]
+        low, high = (self.summaries if level == 0.95 else self.summarise(self.basis, level))[2:]
         name = "absorption_{}".format
         return self.space.function(low, name("lower")), self.space.function(high, name("upper"))
 
@@ -53,11 +53,12 @@ class AbsorptionPosterior:
     @cached_property
     def summaries(self) -> Array:
         """The dofs of the mean, the sd and the two edges of the 95% band."""
-        return self._summarise(0.95)
+        return self.summarise(self.basis)
 
-    def _summarise(self, level: float) -> Array:
-        """The link is increasing, so F is sorted and only a few of its quantiles are linked.
+    def summarise(self, table: Array, level: float = 0.95) -> Array:
+        """The same at the places where the basis takes the values `table` (modes, places).
 
+        The link is increasing, so F is sorted and only a few of its quantiles are linked.
         F is drawn about its mean, where single precision loses nothing that matters.
         """
         every = self.coefficients.reshape(-1, len(self.basis))
@@ -70,8 +71,8 @@ class AbsorptionPosterior:
         edges = np.clip(np.array([1 - level, 1 + level]) / 2 * count - 0.5, 0, count - 1)
         below, above, share = np.floor(edges).astype(int), np.ceil(edges).astype(int), edges % 1
         parts = []
-        for first in range(0, self.space.size, _DOFS_AT_ONCE):
-            basis = self.basis[:, first : first + _DOFS_AT_ONCE]
+        for first in range(0, table.shape[1], _DOFS_AT_ONCE):
+            basis = table[:, first : first + _DOFS_AT_ONCE]
             mean, ordered = (centre @ basis)[:, None], basis.T.astype(np.float32) @ deviations
             sd = np.sqrt(np.einsum("ij,ij->i", ordered, ordered) / count)[:, None]
             ordered.sort(axis=1)

@@ -133,7 +133,7 @@ class FitResult(Result):
             ax,
             self.theta,
             "θ, and under it D = θ/2",
-            normal_sd=self.budget.absorption_unknown if self.budget else None,
+            normal_sd=self.budget.absorption_unknown if self.budget and self.identifiable else None,
             truth=self.truth.theta if self.truth else None,
             halved=True,
         )
@@ -164,16 +164,20 @@ class FitResult(Result):
                 ax, self.absorption.constant, "absorption f", truth=level
             )
         if drawing.on_line:
-            mean, _, *band = drawing.values(self.absorption.summaries)
+            mean, _, *band = self._along_line
             extras: Any = {"band": np.array(band), "truth": truth, "sensors": self._sensors}
             return plot_fields.profile(ax, drawing.view, mean, "absorption f", **extras)
         return drawing.field(ax, self.absorption.summaries[0], "mean of f", span=self._span)
 
     def plot_absorption_sd(self, ax: Axes | None = None) -> Figure:
+        from fempde.output.plot_fields import field
+
         drawing = self.drawing
         assert self.absorption is not None
-        sd = self.absorption.summaries[1]
-        return drawing.field(ax, sd, "sd of f", colours="magma", sensors=self._sensors)
+        sd = (
+            self._along_line[1] if drawing.on_line else drawing.values(self.absorption.summaries[1])
+        )
+        return field(ax, drawing.view, sd, "sd of f", colours="magma", sensors=self._sensors)
 
     def plot_true_absorption(self, ax: Axes | None = None) -> Figure:
         """The true f, in the colours of `plot_absorption`."""
@@ -220,6 +224,12 @@ class FitResult(Result):
     @property
     def _sensors(self) -> Array:
         return self.observations.sensors
+
+    @cached_property
+    def _along_line(self) -> Array:
+        # On a curve, the kinks of an sd that is interpolated between dofs would show.
+        assert self.absorption is not None
+        return self.absorption.summarise(self.drawing.values(self.absorption.basis))
 
     @cached_property
     def _true_absorption(self) -> Array | None:

@@ -28,6 +28,11 @@ def headline(result: FitResult) -> str:
             f"With D fixed at {shown(D.mean, 6)} (theta = {shown(theta.mean, 6)}), "
             f"the absorption f is {_absorption(result)}, {verdict}."
         )
+    if not result.identifiable:
+        return (
+            "These readings do not determine the diffusivity: its 95% interval is "
+            f"{_interval(D)} for D, or {_interval(theta)} for theta, and is not to be trusted."
+        )
     return (
         f"The diffusivity is D = {to_precision(D.mean, D.sd)}, with a 95% interval of "
         f"{_interval(D)} (theta = {plus_minus(theta.mean, theta.sd)}), {verdict}."
@@ -64,7 +69,11 @@ def sections(result: FitResult, figures: dict[str, Figure]) -> list[Section]:
     manner = result.drawing.manner if result.varying else ""
     captions = {
         "theta": "The posterior and its 95% interval"
-        + (", against the normal law that the theory predicts." if result.budget else "."),
+        + (
+            ", against the normal law that the theory predicts."
+            if result.budget and result.identifiable
+            else "."
+        ),
         "budget": "What sets the error. Noise and f are judged in the linearised model.",
         "direction": DIRECTION.format(manner),
         "absorption": f"The posterior mean of f{manner}."
@@ -101,7 +110,9 @@ def sections(result: FitResult, figures: dict[str, Figure]) -> list[Section]:
 
 
 def _interval(estimate: Estimate) -> str:
-    return " to ".join(to_precision(end, estimate.sd) for end in estimate.interval())
+    if 0 < estimate.interval()[0] < estimate.sd:  # at the precision of the sd it would be 0
+        return " to ".join(shown(end, 2) for end in estimate.interval())
+    return " to ".join(to_precision(end, estimate.sd, estimate.mean) for end in estimate.interval())
 
 
 def _estimate(estimate: Estimate) -> str:
@@ -121,12 +132,12 @@ def _absorption(result: FitResult) -> str:
 
 def _causes(result: FitResult) -> str:
     budget = result.budget
-    if budget is None or result.absorption is None or not budget.absorption_known > 0:
+    if not (budget and result.absorption and result.identifiable and budget.absorption_known > 0):
         return ""
     factor = budget.absorption_unknown / budget.absorption_known
     return (
         f"Not knowing f makes the interval {shown(factor)} times as wide as noise alone would. "
-        f"The prior, not the readings, bounds {budget.prior_share:.0%} of the variance."
+        f"Of the variance, {budget.prior_share:.0%} is kept in check only by the prior."
     )
 
 

@@ -80,7 +80,11 @@ class StudyResult(Result):
             Curve("f", self.column("band_coverage"), colour=GREEN),
             Curve("95%", [0.95] * len(self.rows), reference=True, colour=INK),
         ]
-        return self._against_n(ax, series, "coverage", log="x")
+        figure = self._against_n(ax, series, "coverage", log="x")
+        drawn = ax or figure.axes[0]
+        low = min(drawn.get_ylim()[0], 0.88)
+        drawn.set_ylim(low, 1 + (1 - low) / 25)
+        return figure
 
     def plot_sd(self, ax: Axes | None = None) -> Figure:
         from fempde.output.canvas import INK
@@ -128,7 +132,7 @@ class StudyResult(Result):
             ]
             span = f"From n = {_size(first)} to {_size(last)}"
             return f"{span} the error went {', '.join(changes)}."
-        shares = [f"{_percent(row['coverage'])} at n = {_size(row)}" for row in self.rows]
+        shares = [f"{_percent(row['coverage'])} of fits at n = {_size(row)}" for row in self.rows]
         return f"The 95% interval held the true diffusivity in {', '.join(shares)}."
 
     def _facts(self) -> dict[str, Any]:
