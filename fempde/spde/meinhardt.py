@@ -108,12 +108,13 @@ class Membrane:
         return times, fronts
 
     def fronts(self, x: Array) -> Array:
-        """The number of arcs on which X, smoothed a little, is in the upper half of its range."""
+        """The pieces of the new front: the arcs in it where X, smoothed, is above mid-range."""
         reach = np.sqrt(self.model.inhibitor_diffusivity / self.model.inhibitor_decay)
         smooth = ndimage.gaussian_filter1d(
             x, reach / 2 * x.shape[1] / self.model.length, mode="wrap"
         )
         high = smooth > (smooth.min(axis=1) + smooth.max(axis=1))[:, None] / 2
+        high &= np.abs(self.positions / self.model.length - 0.5) <= 0.25
         return np.count_nonzero(high & ~np.roll(high, 1, axis=1), axis=1)
 
     def measure(
@@ -133,6 +134,8 @@ class Membrane:
 
     def _run(self, generators: Sequence[np.random.Generator], horizon: float) -> Iterator[Array]:
         require_positive(horizon=horizon)
+        if self.dt > horizon:
+            raise InputError(f"dt = {self.dt:g} is beyond the horizon, {horizon:g}.")
         model, wave = self.model, np.cos(2 * np.pi * self._nodes / self.model.length)
         x = np.tile(model.uniform_state * (1 + 0.5 * wave), (len(generators), 1))
         z, zeta = x * model.inhibitor_production / model.inhibitor_decay, 1 - model.signal * wave

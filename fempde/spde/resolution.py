@@ -15,7 +15,7 @@ MOST_UNKNOWNS = {1: 2_000_000, 2: 1_000_000, 3: 400_000}
 MOST_STEPS = 10**9
 FEWEST_STEPS = 250
 STEP_SHARE = 0.05  # theta tau kappa: what the step adds to the augmented estimator's variance
-MESH_SHARE = 0.2  # of that estimator's standard error; the others' bias is then about 0.1 of theirs
+MESH_SHARE = 0.2  # of that estimator's standard error; the others' bias is then near 0.1 of theirs
 _PICTURE_CELLS = {1: 128, 2: 64, 3: 16}
 
 
@@ -69,13 +69,23 @@ def choose_mesh(
             return system, None
         readout = system.readout(probes)
         excess = readout.error / min(MESH_SHARE * relative_error(equation, probes), 0.02)
+        if domain.cells and readout.error > 0.5:
+            raise InputError(
+                f"cells = {cells} cannot resolve kernels of radius delta = {probes.delta:g}. "
+                "Leave cells out, and fempde chooses them."
+            )
         if excess <= 1 or domain.cells:
             return system, readout
         cells = int(cells * min(1.05 * excess ** (0.5 / degree), 4)) + 1
 
 
-def choose_steps(equation: HeatEquation, probes: Probes | None, scheme: Scheme) -> int:
+def choose_steps(system: Discretisation, probes: Probes | None, scheme: Scheme) -> int:
+    equation = system.equation
     steps = max(FEWEST_STEPS, 50 * equation.horizon * reaction_rate(equation))
+    if not equation.starts_stationary:
+        # In n steps Crank-Nicolson damps a fast mode of rate r only by exp(-4 n^2 / (r T)).
+        fastest = 4 * float((system.stiffness.diagonal() / system.mass.diagonal()).max())
+        steps = max(steps, np.sqrt(2 * fastest * equation.horizon))
     if probes is not None:
         theta = equation.diffusivity_at(probes.centres).max()
         crossings = theta * equation.horizon / probes.delta**2

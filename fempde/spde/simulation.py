@@ -49,9 +49,9 @@ class Simulator:
         scheme = scheme or Scheme()
         self.equation, self._has_fields = equation, fields or design is None
         self.probes = None if design is None else place_probes(design, equation.domain)
-        self.steps = choose_steps(equation, self.probes, scheme)
-        self.dt = equation.horizon / self.steps
         self.system, self._readout = choose_mesh(equation, self.probes, scheme.lumped)
+        self.steps = choose_steps(self.system, self.probes, scheme)
+        self.dt = equation.horizon / self.steps
         self.space = self.system.space
         self.engine = self._engine(scheme)
 

@@ -96,7 +96,7 @@ class Stepper:
     def _stationary_factor(self) -> cholmod.CholeskyFactor:
         mass, stiffness = self.system.mass, self.system.stiffness
         # A shift far below the least positive eigenvalue makes A definite.
-        shift = 1e-14 * (stiffness.diagonal() / mass.diagonal()).max()
+        shift = 1e-14 * self.system.free.all() * (stiffness.diagonal() / mass.diagonal()).max()
         held = sp.diags_array(self.system.fixed * stiffness.diagonal().max())
         factor = cholmod.cho_factor((stiffness + shift * mass + held).tocsc(), lower=True)
         factor.change_factor("LL")

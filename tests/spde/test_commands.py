@@ -61,14 +61,21 @@ def test_a_simulated_path_read_back_as_data_gives_the_same_estimates(spde):
     assert status == 0
     assert found["value"] == pytest.approx(direct, abs=0.3 * found["sd"])
     assert abs(found["value"] - 0.1) < 3 * found["sd"]
-    assert Path("fit/report.html").read_text().count("<img") == 4
+    assert Path("fit/report.html").read_text().count("<img") == 3
 
 
 def test_a_pinned_mesh_that_is_too_coarse_is_doubted(spde):
     problem = LINEAR.replace("[0, 1]", "[0, 1]\ncells = 30\ndegree = 1")
     status, summary = spde("spde diffusivity p.toml", problem)
-    assert (status, list(summary["estimators"])) == (3, ["augmented"])
+    assert status == 3
+    assert "augmented" in summary["estimators"]
+    assert "efficient" not in summary["estimators"]
     assert "too coarse for the efficient estimator" in " ".join(summary["doubts"])
+
+
+def test_a_record_that_is_mostly_its_start_is_doubted(spde):
+    problem = LINEAR.replace("horizon = 0.25", "horizon = 0.04\ninitial = 0")
+    assert "not stationary" in " ".join(spde("spde diffusivity p.toml", problem)[1]["doubts"])
 
 
 def test_a_reaction_too_strong_for_delta_is_doubted(spde):

@@ -151,7 +151,9 @@ def test_variance_coverage_and_likelihood_ratio_are_as_in_theory(
         values = np.array([each.value for each in column])
         variance = THETA * constant * delta**2 / (count * horizon)
         assert_variance(values, variance, name)
-        assert_mean((values - THETA) / np.sqrt(variance), 0, "  bias over sd")
+        # The others divide by a mean square, so it is their reciprocals that are unbiased.
+        errors = (values - THETA) * (1 if name == "augmented" else THETA / values)
+        assert_mean(errors / np.sqrt(variance), 0, "  bias over sd")
         assert_covers([covers(each.interval(), THETA) for each in column], "  coverage")
     assert_covers([covers(row[1].posterior.interval(), THETA) for row in estimates], "credible")
     limit = u**2 * horizon / (THEORY[dimension][2] * THETA)

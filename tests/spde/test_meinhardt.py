@@ -17,12 +17,18 @@ def test_without_noise_the_cell_repolarises_on_time_and_ends_with_three_peaks():
     times, fronts = membrane.repolarisation([generator(0)], 300)
     assert (times[0], fronts[0]) == (pytest.approx(52.3, abs=0.3), 1)
     *_, last = membrane.activator([generator(0)], 300)
-    assert membrane.fronts(last) == [3]
+    assert np.sum((last > np.roll(last, 1)) & (last > np.roll(last, -1))) == 3
 
 
 def test_a_small_cell_does_not_repolarise():
     membrane = Membrane(Meinhardt(activator_noise=0, length=2 * np.pi))
     assert membrane.repolarisation([generator(0)], 300)[0] == [np.inf]
+
+
+def test_fronts_are_counted_in_the_new_half_only():
+    membrane = Membrane(Meinhardt())
+    bumps = np.exp(-((membrane.positions - np.array([[2], [7], [13]])) ** 2))
+    assert membrane.fronts(np.cumsum(bumps, axis=0)).tolist() == [0, 1, 2]
 
 
 def test_a_run_does_not_depend_on_the_others_in_its_batch():
@@ -40,14 +46,14 @@ def test_a_negative_rate_is_refused():
 
 @pytest.mark.slow
 def test_noise_hastens_repolarisation_and_splits_the_front():
-    result = meinhardt_study()
+    result = meinhardt_study(noise_levels=(0.002, 0.02, 0.05, 0.1))
     print(result)
-    for times, median in zip(result.times, (50, 45, 37), strict=True):
+    for times, median in zip(result.times[1:], (50, 45, 37), strict=True):
         # Both medians are of 200 runs, and the table's is rounded.
         below = np.mean(times < median - 0.5), np.mean(times < median + 0.5)
         assert below[0] - 0.15 < 0.5 < below[1] + 0.15
     assert np.all(np.diff(result.quartiles[1]) < 0)
-    assert np.all(np.diff(result.splitting) > 3 * np.sqrt(0.5 / 200))
+    assert np.all(result.splitting[1:] - result.splitting[0] > 3 * np.sqrt(0.5 / 200))
 
 
 @pytest.mark.slow

@@ -107,9 +107,9 @@ def test_the_posterior_contracts_as_tabulated():
     )
     for row, (size, spread, error) in zip(result.rows, table, strict=True):
         print({key: round(float(value), 4) for key, value in row.items()})
-        # The table's own means come from 20 runs or more.
+        # The table's own means and spreads come from 20 runs or more.
         assert abs(row["squared_size"] - size) < 3 * spread * np.sqrt(1 / 60 + 1 / 20)
-        assert row["squared_size_sd"] == pytest.approx(spread, rel=0.25)
+        assert abs(np.log(row["squared_size_sd"] / spread)) < 3 * np.sqrt(1 / 118 + 1 / 38)
         assert row["error"] == pytest.approx(error, rel=0.25)
         own = [each["coverage"] for each in result.replicates if each["sigma"] == row["sigma"]]
         assert np.mean(own) > 0.95 - 3 * stats.sem(own)

@@ -13,6 +13,7 @@ from fempde.parallel import generator
 from fempde.pde.space import Space
 from fempde.spde import Design, HeatEquation, Scheme, Simulator, stepping
 from fempde.spde.discretisation import Discretisation
+from fempde.spde.resolution import place_probes
 
 LINE, SQUARE = Domain.box([0, 1]), Domain.box([[0, 1]] * 2)
 
@@ -97,6 +98,11 @@ def test_without_noise_a_nonlinear_reaction_follows_its_closed_form():
     assert path.snapshots[:, 5] == pytest.approx(1 / (1 + 9 * np.exp(-path.times)), rel=0.005)
 
 
+def test_the_default_step_leaves_no_ringing_from_a_rough_start():
+    equation = HeatEquation(box(1, 200), 1, 0, 5, initial="x < 0.5")
+    assert np.abs(last_states(Simulator(equation, scheme=Scheme(exact=False)), 1)).max() < 1e-3
+
+
 def test_a_varying_diffusivity_gives_the_variance_of_its_greens_function():
     equation = HeatEquation(box(1, 4, 3), "1 + 3*x", initial=0)
     simulator = Simulator(equation, scheme=Scheme(exact=True, dt=1))
@@ -172,9 +178,9 @@ def test_memory_does_not_grow_with_the_steps(exact):
 
 
 def test_counted_locations_lie_inside_a_curved_domain():
-    simulator = Simulator(HeatEquation(Domain.shape("annulus", cells=8), 1), Design(0.1, 6))
-    outer, radii = simulator.equation.domain.bounds.max(), np.hypot(*simulator.probes.centres.T)
-    inner = np.hypot(*simulator.space.nodes.T).min()
+    annulus = Domain.shape("annulus", cells=8)
+    radii = np.hypot(*place_probes(Design(0.1, 6), annulus).centres.T)
+    inner, outer = np.hypot(*annulus.mesh().points.T).min(), annulus.bounds.max()
     assert len(radii) == 6
     assert np.all((inner + 0.099 < radii) & (radii < outer - 0.099))
 
@@ -192,6 +198,7 @@ def test_counted_locations_lie_inside_a_curved_domain():
         ({"domain": SQUARE, "reaction": "u - u^3"}, None, None, "nonlinear, and the domain is 2D"),
         ({"domain": box(3, 3), "reaction": np.abs}, None, None, "nonlinear, and the domain is 3D"),
         ({"domain": SQUARE}, Design(1e-3), None, "limit in 2D"),
+        ({"domain": box(1, 4)}, Design(0.01), None, "cannot resolve"),
         ({"diffusivity": "x - 0.5"}, None, None, "must be positive"),
         ({"reaction": "u^2"}, None, Scheme(exact=True), "need a linear equation"),
         ({"reaction": "u^2", "initial": 50}, None, None, "no longer finite"),

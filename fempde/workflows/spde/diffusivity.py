@@ -22,8 +22,8 @@ from fempde.spde.simulation import Simulator
 from fempde.workflows.job import Job
 from fempde.workflows.spde.common import replicated
 from fempde.workflows.spde.diffusivity_checks import (
+    equation_doubts,
     model_doubts,
-    reaction_doubts,
     without_background,
 )
 from fempde.workflows.spde.diffusivity_result import DiffusivityResult, Replicates
@@ -142,7 +142,7 @@ def simulated_diffusivity(
         targets = truth if analysis.varying else np.full(len(names), stats.hmean(truth))
         study = Replicates(names, targets, rows[:, 0], rows[:, 1])
     # An estimator that refuses a simulated path shows a mesh or a step that is pinned too coarse.
-    doubts = result.doubts + result.notes + reaction_doubts(simulator)
+    doubts = result.doubts + result.notes + equation_doubts(simulator)
     return replace(
         result,
         truth=equation.diffusivity_at,

@@ -44,17 +44,25 @@ def model_doubts(
     return doubts
 
 
-def reaction_doubts(simulator: Simulator) -> tuple[str, ...]:
-    equation, probes = simulator.equation, simulator.probes
+def equation_doubts(simulator: Simulator) -> tuple[str, ...]:
+    """The two terms that the estimators neglect, where they pass half a standard error."""
+    equation, probes, doubts = simulator.equation, simulator.probes, []
     assert probes is not None
-    rate = equation.diffusivity_at(probes.centres).mean() * probes.kernel.law.moment(1)
-    share = reaction_rate(equation) * probes.delta**2 / rate / relative_error(equation, probes)
-    if share < 0.5:
-        return ()
-    return (
-        f"The estimators ignore the reaction, which may bias them by {share:.1f} standard errors. "
-        f"That falls with delta: use {probes.delta * 0.3 / share:.2g} or less.",
-    )
+    law, error = probes.kernel.law, relative_error(equation, probes)
+    crossing = probes.delta**2 / equation.diffusivity_at(probes.centres).mean()
+    if (share := reaction_rate(equation) * crossing / law.moment(1) / error) > 0.5:
+        doubts.append(
+            f"The estimators ignore the reaction, which may bias them by {share:.1f} standard "
+            f"errors. That falls with delta: use {probes.delta * 0.3 / share:.2g} or less."
+        )
+    if probes.kernel.is_laplacian and not equation.starts_stationary:
+        settling = crossing * law.moment(-2) / (2 * law.moment(-1))
+        if settling / equation.horizon > 0.5 * error * np.sqrt(law.moment(1) * law.moment(-1)):
+            doubts.append(
+                "The path is not stationary at its start, which biases the estimators from X "
+                "alone in so short a record. Lengthen the horizon, or lower delta."
+            )
+    return tuple(doubts)
 
 
 def without_background(measurements: Measurements) -> Measurements | None:

@@ -67,8 +67,8 @@ class DiffusivityResult(Result):
 
     @property
     def best(self) -> Diffusivity | None:
-        """The estimate with the least relative error."""
-        return min(self.estimates.values(), key=lambda each: each.sd / each.value, default=None)
+        """The estimate that would have the least error, were they all equal."""
+        return min(self.estimates.values(), key=lambda each: each.sd**2 / each.value, default=None)
 
     def plot_estimates(self, ax: Axes | None = None) -> Figure:
         from fempde.output import spde_figures

@@ -94,9 +94,12 @@ class MeinhardtResult(Result):
         }
 
     def _overview(self) -> dict[str, str]:
+        def when(time: float) -> str:
+            return shown(time) if np.isfinite(time) else "beyond the horizon"
+
         return {
-            f"noise {noise:g}": f"repolarises at t = {shown(median)} (quartiles {shown(low)} to "
-            f"{shown(high)}); the front splits in {share:.0%} of runs"
+            f"noise {noise:g}": f"median time {when(median)} (quartiles {when(low)} to "
+            f"{when(high)}); the front splits in {share:.0%} of runs"
             for noise, low, median, high, share in self._rows()
         }
 
@@ -104,7 +107,8 @@ class MeinhardtResult(Result):
         return np.column_stack([self.noise_levels, *self.quartiles, self.splitting])
 
     def _plots(self) -> list[Plot]:
-        return [self.plot_activator, self.plot_repolarisation, self.plot_front_splitting]
+        against_noise: list[Plot] = [self.plot_repolarisation, self.plot_front_splitting]
+        return [self.plot_activator, *(against_noise if len(self.noise_levels) > 1 else [])]
 
     def _write(self, folder: Path) -> None:
         level, run = np.indices(self.times.shape).reshape(2, -1)
