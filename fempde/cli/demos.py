@@ -57,9 +57,9 @@ def init(
     seed: Seed = 0,
     force: Annotated[bool, typer.Option("--force", hidden=True)] = False,
 ) -> None:
-    """Start a commented problem file from a demo, with readings to fit.
+    """Start a commented problem file from a demo.
 
-    It never replaces a file.
+    It comes with readings to fit. This never replaces a file.
     """
     from fempde.workflows.job import Job
 

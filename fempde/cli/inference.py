@@ -1,6 +1,5 @@
 """The commands `fit`, `information` and `study`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from math import isfinite
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -142,7 +141,7 @@ def study(
     max_time: MaxTime = None,
 ) -> None:
     """Repeat simulate and fit, and compare with the theory."""
-    levels: Sequence[float] = tuple(n or ())
+    levels = tuple(n or ())
     if not all(isfinite(level) and level > 0 for level in levels):
         raise InputError("--n must be a positive number, such as 1e6.")
     file = problems.read(problem, "study", "truth", *([] if levels else ["design"]))
@@ -156,9 +155,8 @@ def study(
             "the method": method,
             "the number of chains": chains,
             "the effective sample size": ess,
-            "--n": levels,
         },
-        goal=replicates,
+        goal=(replicates, levels),
         writes=("report.html", "replicates.csv"),
         resumable=True,
     )

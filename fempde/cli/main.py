@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from fempde import __version__
-from fempde.cli import demos, forward, inference
+from fempde.cli import demos, forward, inference, spde
 from fempde.cli.ranks import Ranks, discard
 from fempde.cli.runner import Status
 from fempde.errors import InputError, Stopped
@@ -20,6 +20,7 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, no_args_is_help=T
 app.add_typer(demos.app)
 app.add_typer(forward.app)
 app.add_typer(inference.app)
+app.add_typer(spde.app, name="spde")
 
 
 def _print_version(wanted: bool) -> None:

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from importlib import import_module
 
 # Set by MPICH and Intel MPI, by Open MPI, and by srun with PMI-2 or PMIx.
 _LAUNCHER_VARIABLES = ("PMI_RANK", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "PMIX_RANK")
@@ -20,6 +21,9 @@ class Ranks:
             # A channel of its own, since healthy ranks may be inside any collective call.
             self._comm = MPI.COMM_WORLD.Dup()
             self.rank, self.size = self._comm.rank, self._comm.size
+        if self.size > 1:
+            # PETSc starts collectively at import, which would hang if the lead rank came first.
+            import_module("petsc4py.PETSc")
         if self.rank:
             discard(sys.stdout.fileno())
 

@@ -31,7 +31,7 @@ DEMOS = (
         "coverage",
         "Bernstein-von Mises: 95% intervals cover, and are as narrow as theory allows",
         "study coverage",
-        "--replicates 40 --method laplace",
+        "--replicates 100 --method laplace",
     ),
     Demo(
         "contraction",
@@ -39,4 +39,20 @@ DEMOS = (
         "study contraction",
         "--replicates 8 --n 1e4 --n 1e6 --n 1e8 --method laplace",
     ),
+    Demo("spde-path", "a stochastic heat equation with two stable states", "spde simulate", ""),
+    Demo(
+        "spde-diffusivity",
+        "its diffusivity from local measurements: three estimators and their coverage",
+        "spde diffusivity",
+        "--replicates 200",
+    ),
+    Demo("spde-plane", "the same in two dimensions, with sigma unknown", "spde diffusivity", ""),
+    Demo("spde-varying", "the same for a diffusivity that varies", "spde diffusivity", ""),
+    Demo(
+        "spde-reaction",
+        "the posterior of its reaction contracts as the noise shrinks",
+        "spde reaction",
+        "--replicates 10 --sigma 0.1 --sigma 0.05 --sigma 0.025",
+    ),
+    Demo("spde-meinhardt", "noise in a cell that turns towards a signal", "spde meinhardt", ""),
 )

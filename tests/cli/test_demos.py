@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cli.launch import launch
+from cli.launch import FEMPDE, launch
 
 from fempde.demos import DEMOS
 
@@ -57,7 +57,7 @@ def test_the_errors_contract(command):
 
 
 def test_init_writes_the_problem_and_the_readings_that_its_demo_fits(command):
-    assert command("init rod --seed 2").returncode == 0
+    assert launch(*FEMPDE, "init", "rod", "--seed=2", ranks=2).returncode == 0
     fitted = summary_of(command("fit rod-init/problem.toml --method laplace --seed 2 --json"))
     shown = summary_of(command("demo rod --method laplace --seed 2 --json"))
     assert fitted["theta"]["mean"] == pytest.approx(shown["theta"]["mean"], rel=1e-6)

@@ -68,6 +68,20 @@ def test_a_fit_stopped_by_the_time_limit_resumes_on_other_ranks(short, command):
 
 
 @pytest.mark.slow
+def test_meshes_spread_over_two_ranks_each_give_the_same_posterior(short):
+    spread = fit((*SHORT, "--ranks-per-chain=2"), ranks=4)["theta"]
+    assert abs(spread.mean() - short["theta"].mean()) < 3 * short["theta"].std() * np.sqrt(2 / 400)
+
+
+def test_a_study_stopped_and_then_added_to_equals_one_made_at_once(command):
+    study = "study coverage ring.toml --method laplace"
+    assert command(f"{study} --replicates 5 --out parts --max-time 0").returncode == 4
+    assert command(f"{study} --replicates 6 --out parts").returncode == 0
+    assert command(f"{study} --replicates 6 --out whole").returncode == 0
+    assert Path("parts/replicates.csv").read_text() == Path("whole/replicates.csv").read_text()
+
+
+@pytest.mark.slow
 def test_a_fit_stopped_by_sigterm_resumes(long):
     process = start(*FEMPDE, *LONG, ranks=2)
     wait_for_stage(process, "Sampling")
