@@ -24,7 +24,8 @@ class Chain:
     def start(kernel: SplitHamiltonian, rng: np.random.Generator) -> "Chain":
         """At a draw from the mixture, drawn in while the posterior there is far below it."""
         weights, size = kernel.mixture.weights, kernel.mixture.means.shape[1]
-        node, z = int(rng.choice(len(weights), p=weights)), rng.standard_normal(size)
+        node = int(rng.choice(len(weights), p=weights))
+        z = rng.standard_normal((size,))
         for tries, shrink in enumerate((1, 0.5, 0.1, 0), 1):  # noqa: B007
             state = kernel.state(node, shrink * z)
             if state.remainder < 5 + np.sqrt(size):
@@ -35,10 +36,12 @@ class Chain:
         """Make `draws` draws, or as many as `seconds` allow, but at least one."""
         deadline = time.monotonic() + seconds
         for _ in range(draws):
-            # A hop is free inside a short path. It would spoil a long one, so there it goes alone.
             angle = np.pi / 2 * self.rng.uniform(0.85, 1.15)
-            moves = [(steps, angle, steps <= 2)]
-            if steps > 2 and len(kernel.mixture.weights) > 1:
+            # Finer steps now and then free a chain from a stiff corner of a bent posterior.
+            fine = steps * (3 if steps > 1 and self.rng.random() < 0.2 else 1)
+            # A hop is free inside a short path. It would spoil a long one, so there it goes alone.
+            moves = [(fine, angle, fine <= 2)]
+            if fine > 2 and len(kernel.mixture.weights) > 1:
                 moves.insert(0, (1, 0.0, True))
             for count, length, hop in moves:
                 self.state, outcome = kernel.transition(
@@ -63,4 +66,5 @@ class Chain:
     def from_plain(plain: dict[str, Any]) -> "Chain":
         rng = np.random.default_rng(0)
         rng.bit_generator.state = plain["rng"]
-        return Chain(**(plain | {"state": State(**plain["state"]), "rng": rng}))
+        counts = plain["gradients"], plain["failures"]
+        return Chain(State(**plain["state"]), rng, *counts, slopes=plain["slopes"])

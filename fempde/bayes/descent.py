@@ -31,7 +31,7 @@ def descend(
 
     def with_prior(x: Array, value: float, slope: Array) -> tuple[float, Array]:
         pull = (x - mean) / variance
-        return value + pull @ (x - mean) / 2, slope + pull
+        return value + float(pull @ (x - mean)) / 2, slope + pull
 
     here, history = start, list[tuple[Array, Array]]()
     height, gradient = with_prior(here.point, here.value, here.slope)

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import lapack
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +22,9 @@ class Quadratic:
     def __call__(self, x: Array) -> tuple[float, Array]:
         step = x - self.point
         bend = self.gram @ step
-        return self.value + (self.slope + bend / 2) @ step, self.slope + bend
+        return self.value + float((self.slope + bend / 2) @ step), self.slope + bend
 
-    def holding(self, held: Array, values: Array) -> "Quadratic":
+    def holding(self, held: Mask, values: Array) -> "Quadratic":
         """The quadratic in the other coordinates, with those marked in `held` set to `values`."""
         point, free = np.where(held, values, self.point), ~held
         value, slope = self(point)

@@ -55,13 +55,13 @@ class SplitHamiltonian:
         self, state: State, rng: np.random.Generator, steps: int, angle: float, *, hop: bool
     ) -> tuple[State, Outcome]:
         """One Metropolis step along `angle`. With `hop`, the node changes somewhere on the way."""
-        momentum = rng.standard_normal(len(state.z))
+        momentum: Array = rng.standard_normal(len(state.z))
         cumulative, log_totals = self.mixture.moves
         target = int(np.searchsorted(cumulative[state.node], rng.random())) if hop else state.node
         hop_at, chance = rng.integers(steps), rng.random()
 
         def energy(at: State, p: Array) -> float:
-            return at.remainder + (at.z @ at.z + p @ p) / 2 + log_totals[at.node]
+            return float(at.remainder + (at.z @ at.z + p @ p) / 2 + log_totals[at.node])
 
         before, proposal = energy(state, momentum), state
         for done in range(steps):

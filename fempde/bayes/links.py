@@ -38,5 +38,8 @@ class Linear:
     def slope(self, F: Array) -> Array:
         return np.full_like(F, self.scale)
 
+    def inverse(self, f: Array) -> Array:
+        return (f - self.floor) / self.scale
+
 
 type Link = Softplus | Linear

@@ -79,6 +79,8 @@ class Sampler:
             found = Diagnostics.of(watched(self.draws))
             if found.reach(ess) or tuning.goal >= most:
                 return found
+            if tuning.steps == 1 and found.ess < self.drawn / 8:  # warm-up missed a stiff corner
+                tuning.steps = 2
             growth = np.clip(1.02 * ess / max(found.ess, 1), 1.06 if found.ess < ess else 1.2, 2)
             tuning.goal = min(int(np.ceil(growth * tuning.goal)), most)
 

@@ -44,7 +44,7 @@ class Sheared:
         pull = slope[:count] + now / self.variance
         through_bend = self._bend_slope(y) * (self._projection @ (pull @ self.response))
         gradient = np.r_[pull - before / self.variance, slope[count:] - self.table @ through_bend]
-        return value + (now - before) @ ((now + before) / self.variance) / 2, gradient
+        return value + float((now - before) @ ((now + before) / self.variance)) / 2, gradient
 
     def gram(self, y: Array) -> Array:
         count, change = len(self.response), np.eye(len(y))

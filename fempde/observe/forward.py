@@ -1,8 +1,8 @@
 """From the unknowns to what each sensor sees, with the tangent and the adjoint.
 
-A sensor's series is `histories @ amplitudes[:, sensor]`. The histories are fixed functions of time:
-the Chebyshev coefficients of each known input, the waves of an inferred boundary, the slow cosines
-of the sensors' drifts, and last the indicator of t = 0, when a sensor sees the initial state itself.
+A sensor's series is `histories @ amplitudes[:, sensor]`. The histories are fixed functions of
+time: the Chebyshev coefficients of each known input, the waves of an inferred boundary, the slow
+cosines of the sensors' drifts, and last the indicator of t = 0, when a sensor sees u0 itself.
 """
 
 from dataclasses import dataclass
@@ -80,10 +80,12 @@ class Evaluation:
         theta, absorption, initial = model.theta, model.absorption, self._parts["initial"]
         self._theta_slope = 0.0
         if isinstance(theta, Diffusivity):
-            theta, self._theta_slope = float(theta(x[0])), theta.slope(x[0])
+            self._theta_slope = theta.slope(x[0])
+            theta = float(theta(x[0]))
         if isinstance(absorption, AbsorptionField):
             self._F = model.system.sample(self._parts["absorption"] @ absorption.modes)
             absorption = absorption.link(self._F)
+        self.absorption: Array = absorption
         self.sensors = model.sensors
         if len(shifts := self._parts["positions"]):
             self.sensors = self.sensors.moved(shifts.reshape(-1, self.sensors.count))
@@ -98,6 +100,10 @@ class Evaluation:
         self.amplitudes = self._amplitudes(self._seen[None])[0]
         self.amplitudes[self._drifts] = self._parts["drifts"].reshape(-1, self.sensors.count)
         self.amplitudes[-1] = model.initial.known + initial @ model.initial.seen
+
+    def states(self, histories: Array) -> Array:
+        """u less the ambient level, by (time, dof), for these rows of the histories."""
+        return histories @ self._amplitudes(self.trajectory.vectors[None])[0]
 
     def tangent(self, directions: Array) -> Array:
         """The change in the amplitudes, by (direction, function, sensor)."""

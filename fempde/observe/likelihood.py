@@ -21,6 +21,7 @@ NUMBERS_AT_ONCE = 3_000_000  # in the tangent of one block of directions
 class Jacobian:
     """What a Gauss-Newton Hessian needs, for any sd of the noise and of the offsets."""
 
+    source: "ReadingsLikelihood"  # perhaps on a coarser mesh than the one that it now serves
     point: Array
     contrasts: Array  # J^T J over the contrast rows
     means: Array  # (coordinate, sensor): the mean rows
@@ -63,7 +64,7 @@ class ReadingsLikelihood:
                 self.data, self._precisions, self.residuals(evaluation)
             ):
                 pull = precision * residual
-                value += np.vdot(pull, residual)
+                value += float(np.vdot(pull, residual))
                 weights[:, part.panel.sensors] = part.predict_transposed(pull)
             if np.isfinite(value):
                 return float(value / 2), evaluation.adjoint(weights)
@@ -85,7 +86,7 @@ class ReadingsLikelihood:
 
     def jacobian(self, evaluation: Evaluation) -> Jacobian:
         contrasts, means = self.push(evaluation.tangent, np.eye(len(evaluation.x)))
-        return Jacobian(evaluation.x, contrasts @ contrasts.T, means, contrasts)
+        return Jacobian(self, evaluation.x, contrasts @ contrasts.T, means, contrasts)
 
     def push(self, tangent: Callable[[Array], Array], directions: Array) -> tuple[Array, Array]:
         """The contrast rows and the mean rows of a tangent, each by (direction, row).

@@ -8,12 +8,12 @@ import scipy.sparse as sp
 from fempde.arrays import Array, Indices
 from fempde.parallel import Comm, total
 from fempde.pde.space import Space
-from fempde.pde.sparse import Pattern
+from fempde.pde.sparse import FullPattern, Pattern
 
 
 @dataclass(frozen=True, eq=False)
 class Sensors:
-    pattern: Pattern
+    pattern: Pattern | FullPattern
     entries: Array
     slopes: Array  # (axis, entry): their derivatives in each sensor's position, if that is unsure
     comm: Comm
@@ -42,6 +42,13 @@ class Sensors:
 
     def transposed(self, weights: Array) -> Array:
         return self.pattern.multiply_transposed(self.entries, weights)
+
+    def on(self, basis: Array) -> "Sensors":
+        """The same sensors, for fields given by their coefficients in a basis."""
+        every = np.array(
+            [self.pattern.multiply(e, basis).T.ravel() for e in (self.entries, *self.slopes)]
+        )
+        return Sensors(FullPattern(self.count, len(basis)), every[0], every[1:], self.comm)
 
     def moved(self, shifts: Array) -> "Sensors":
         """To first order in the shifts, which are by (axis, sensor)."""

@@ -5,7 +5,7 @@ import weakref
 import numpy as np
 from petsc4py import PETSc
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Mask
 from fempde.pde.solvers import Solve, SolverFailure
 from fempde.pde.space import Space
 
@@ -15,7 +15,7 @@ TOLERANCE = 1e-11  # of conjugate gradients; the posterior must be smooth well b
 class Krylov:
     """MUMPS, or preconditioned conjugate gradients, unless PETSC_OPTIONS asks for another."""
 
-    def __init__(self, space: Space, fixed: Array, *, iterative: bool) -> None:
+    def __init__(self, space: Space, fixed: Mask, *, iterative: bool) -> None:
         self._space, self._iterative = space, iterative
         rows, columns = space.pattern.rows, space.pattern.columns
         self._kept = np.flatnonzero((rows == columns) | ~(fixed[rows] | fixed[columns]))
@@ -31,7 +31,7 @@ class Krylov:
         ]
         # A solver that falls out of use comes back here, with its analysis of the pattern.
         self._idle: list[PETSc.KSP] = []
-        weakref.finalize(self, _destroy, self._vectors, self._idle).atexit = False
+        weakref.finalize(self, _destroy, self._vectors, self._idle)
 
     def factorise(self, entries: Array) -> Solve:
         krylov = self._idle.pop() if self._idle else self._create()
@@ -42,7 +42,7 @@ class Krylov:
         def solve(loads: Array) -> Array:
             return np.array([self._solve(krylov, load) for load in loads]).reshape(loads.shape)
 
-        weakref.finalize(solve, self._idle.append, krylov).atexit = False
+        weakref.finalize(solve, self._idle.append, krylov)
         return solve
 
     def _create(self) -> PETSc.KSP:
@@ -54,7 +54,7 @@ class Krylov:
         rows, columns = space.pattern.rows[self._kept], space.pattern.columns[self._kept]
         matrix.setPreallocationCOO(self._numbers[rows], self._numbers[columns])
         matrix.setOption(PETSc.Mat.Option.SPD, True)
-        matrix.setOption(PETSc.Mat.Option.SPD_ETERNAL, True)
+        matrix.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)
         krylov = PETSc.KSP().create(space.comm)
         krylov.setOperators(matrix)
         krylov.setTolerances(rtol=TOLERANCE, atol=0.0)

@@ -45,7 +45,7 @@ class Expansion:
 
     @staticmethod
     def choose(response: Response, sizes: Array, times: Array, tolerance: float) -> "Expansion":
-        """The fewest terms for which the inputs' tails, weighted by `sizes`, are under tolerance."""
+        """The fewest terms that bring the inputs' tails, weighted by `sizes`, under tolerance."""
         picks = np.r_[np.linspace(0, len(times) - 1, 12), np.geomspace(1, len(times), 8) - 1]
         some = np.unique(picks.astype(int))
         tau = np.sqrt(times[0] * times[-1]) / 8
@@ -70,7 +70,7 @@ def _best_tau(
     while True:
 
         def need(tau: float, nodes: int = nodes) -> float:
-            return _needs(response, sizes, times, tolerance, tau, nodes).max()
+            return float(_needs(response, sizes, times, tolerance, tau, nodes).max())
 
         least = need(tau)
         for factor in (0.25, 4.0, 0.5, 2.0, 0.5**0.5, 2**0.5):

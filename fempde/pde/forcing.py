@@ -47,7 +47,7 @@ class Forcing:
         values = np.zeros((len(sizes), space.size))
         for (_, dofs), factor in zip(held, factors):
             values[:, dofs] = factor
-        scale = max(peak, sizes.max(initial=0))
+        scale = float(sizes.max(initial=peak))
         relative = np.r_[peak, sizes] / (scale or 1)
         forcing = Forcing(initial, values, 0 * values, signals, relative, scale)
 
@@ -60,7 +60,7 @@ class Forcing:
         return forcing
 
     def response(self, times: Array, rates: Array, tau: float) -> Array:
-        """psi(t, lam): how the part of each start vector that decays at rate lam shows at time t."""
+        """psi(t, lam): how a start vector's part that decays at rate lam shows at time t."""
         decay = np.exp(-np.outer(times, rates))[:, None]
         driven = [(rates + 1 / tau) * each.convolved(times, rates) for each in self.signals]
         return np.concatenate([decay, *driven], axis=1)

@@ -114,7 +114,7 @@ class Linearisation:
         return SpaceTimeField(self.space, windows, as_field(0.0, "score"), self.start)
 
     def separable_remainder(self) -> float:
-        """|Kdot - I gamma|^2 for the gamma that makes it zero if Lap u/u does not change in time."""
+        """|Kdot - I gamma|^2 for the gamma that makes it zero if Lap u/u is constant in time."""
         system = self.system
         laplacian = system.sample(system.project(-system.multiply(system.stiffness, self.solution)))
         u = system.sample(self.solution)

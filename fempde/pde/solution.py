@@ -53,7 +53,7 @@ class Solution(SpaceTimeField):
         self.space, self.initial = system.space, equation.initial
         self.start, self.level = equation.start, equation.ambient
 
-    def windows(self, times: Array) -> Iterator[Window]:  # type: ignore[override]
+    def windows(self, times: Array) -> Iterator[Window]:
         return (run.window(run.trajectory.vectors) for run in self.runs(times))
 
     def runs(self, times: Array) -> list[Run]:
@@ -120,7 +120,8 @@ class Solution(SpaceTimeField):
         least = min(system.comm.allgather(float(self._f.min(initial=np.inf))))
         operator = system.operator(self.theta, self._f - least)
         gentle = 1e-3 * self.theta / self.space.mesh.diameter**2
-        solve, mode = system.factorise(operator + gentle * system.mass), np.ones((1, system.size))
+        solve = system.factorise(operator + gentle * system.mass)
+        mode: Array = np.ones((1, system.size))
         for _ in range(20):
             mode = solve(system.multiply(system.mass, mode))
             mode /= np.sqrt(system.inner(mode, mode)) + 1e-300
@@ -192,7 +193,7 @@ class Sensitivity:
         if dinitial is not None:
             change, rule = as_field(dinitial, "dinitial"), space.integrator(2 * space.degree + 2)
             own += self._adjoint_state @ rule.load(change(rule.points))
-            shared += self._at_start @ change(self._residual.sensors)
+            shared += float(self._at_start @ change(self._residual.sensors))
         if linear := solution._response_to(None, dboundary):
             # Each time factor of dg needs a pass backwards of its own.
             for run in linear.runs(self._times):

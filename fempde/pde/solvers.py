@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from sksparse import cholmod
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Mask
 from fempde.pde.space import Space
 
 LARGEST_DIRECT_3D = (
@@ -27,7 +27,7 @@ class Solver(Protocol):
     def factorise(self, entries: Array) -> Solve: ...
 
 
-def make_solver(space: Space, fixed: Array) -> Solver:
+def make_solver(space: Space, fixed: Mask) -> Solver:
     """The best solver for this space, with the dofs marked in `fixed` held at zero."""
     iterative = space.mesh.dimension == 3 and space.unknowns > LARGEST_DIRECT_3D
     asked = any(key in os.environ.get("PETSC_OPTIONS", "") for key in ("-ksp_", "-pc_"))
@@ -41,7 +41,7 @@ def make_solver(space: Space, fixed: Array) -> Solver:
 class Cholesky:
     """CHOLMOD on one rank. The pattern is analysed once."""
 
-    def __init__(self, space: Space, fixed: Array) -> None:
+    def __init__(self, space: Space, fixed: Mask) -> None:
         rows, columns = space.pattern.rows, space.pattern.columns
         self._kept = np.flatnonzero((rows == columns) | ~(fixed[rows] | fixed[columns]))
         starts = np.searchsorted(rows[self._kept], np.arange(space.size + 1)).astype(np.int32)

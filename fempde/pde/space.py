@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from dolfinx import fem, la
 from mpi4py import MPI
 
-from fempde.arrays import Array, Indices
+from fempde.arrays import Array, Indices, Mask
 from fempde.domain.mesh import Mesh
 from fempde.parallel import Comm
 from fempde.pde.quadrature import SIMPLEX, Quadrature, over_cells, over_facet
@@ -129,7 +129,7 @@ class Space:
             if len(own)
         ]
 
-    def on_facets(self, facets: Indices) -> Array:
+    def on_facets(self, facets: Indices) -> Mask:
         """Whether each dof lies on one of the facets (cell, local number)."""
         cells, numbers = self._own_facets(facets)
         closure = np.array(self.element.entity_closure_dofs[self.mesh.dimension - 1])

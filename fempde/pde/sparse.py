@@ -4,6 +4,7 @@ A block of vectors has one vector a row, which is the layout that CHOLMOD solves
 The loops take four vectors at a time, so that each index of the pattern is read once for all four.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,10 +42,11 @@ class Pattern:
 
     def multiply(self, entries: Array, block: Array) -> Array:
         """A x for every vector x along the last axis of `block`."""
-        flat = _flat(block)
-        product = np.empty((len(flat), self.height))
-        _multiply(self.starts, self.columns, entries, flat, product)
-        return product.reshape(*block.shape[:-1], self.height)
+        if block.ndim != 2:
+            return self.multiply(entries, _flat(block)).reshape(*block.shape[:-1], self.height)
+        product = np.empty((len(block), len(self.starts) - 1))
+        _multiply(self.starts, self.columns, entries, np.ascontiguousarray(block), product)
+        return product
 
     def multiply_each(self, matrices: Array, block: Array) -> Array:
         """A x for every matrix A and vector x, with shape (matrices, vectors, height)."""
@@ -70,16 +72,36 @@ class Pattern:
         return _slots(self.starts, self.columns, dofs)
 
 
+@dataclass(frozen=True)
+class FullPattern:
+    """A dense matrix, its rows end to end, where a `Pattern` is expected."""
+
+    height: int
+    width: int
+
+    @property
+    def rows(self) -> Indices:
+        return np.repeat(np.arange(self.height), self.width)
+
+    def multiply(self, entries: Array, block: Array) -> Array:
+        flat = _flat(block) @ entries.reshape(self.height, self.width).T
+        return flat.reshape(*block.shape[:-1], self.height)
+
+    def multiply_transposed(self, entries: Array, block: Array) -> Array:
+        flat = _flat(block) @ entries.reshape(self.height, self.width)
+        return flat.reshape(*block.shape[:-1], self.width)
+
+
 def scatter(places: Indices, parts: Array, size: int) -> Array:
     """Sums of `parts` by place, for each leading index of `parts` that `places` lacks."""
     lead = parts.shape[: parts.ndim - places.ndim]
-    sums = np.zeros((int(np.prod(lead)), size))
+    sums = np.zeros((math.prod(lead), size))
     _scatter(places.ravel(), np.ascontiguousarray(parts).reshape(len(sums), places.size), sums)
     return sums.reshape(*lead, size)
 
 
 def _flat(block: Array) -> Array:
-    return np.ascontiguousarray(block).reshape(int(np.prod(block.shape[:-1])), block.shape[-1])
+    return np.ascontiguousarray(block).reshape(math.prod(block.shape[:-1]), block.shape[-1])
 
 
 @njit(cache=True, fastmath=True)

@@ -19,7 +19,7 @@ from fempde.workflows.prior import Prior
 from fempde.workflows.problem import Problem
 from fempde.workflows.results.fit import FitResult
 
-MOST_ESS = 1_000_000
+MOST_ESS = 10_000_000
 MOST_CHAINS = 4096
 
 
@@ -63,7 +63,7 @@ def fit(
             pause_search(stage := first_stage(experiment, prior, groups))
         stage, mode = search(experiment, prior, groups, stage, pause_search)
 
-        posterior = Posterior(mode, saved.get("sampler"))
+        posterior = Posterior(mode, saved.get("sampler"), many=method == "hmc")
 
         def state(sampler: Sampler) -> dict[str, Any]:
             return {"stage": stage.to_plain(), "sampler": posterior.to_plain(sampler)}

@@ -10,14 +10,11 @@ from fempde.workflows.inference.experiment import Experiment
 from fempde.workflows.inference.plan import Plan
 from fempde.workflows.prior import Prior
 
-# F at the typical f. The link is nearly straight there, which keeps the posterior nearly Gaussian.
-TYPICAL_F = 4.0
-
 
 def link(experiment: Experiment, prior: Prior, plan: Plan) -> Link:
     if prior.kind == "rescaled":
         return Softplus(prior.f_min, 1 / experiment.duration)
-    return (Linear if plan.linear else Softplus)(prior.f_min, plan.rate / TYPICAL_F)
+    return (Linear if plan.linear else Softplus)(prior.f_min, plan.rate / plan.typical)
 
 
 def block_prior(
@@ -46,8 +43,8 @@ def block_prior(
         blocks["positions"] = Block.fixed(np.zeros(count), sd)
     if experiment.drifts:
         # Like a random walk. The guess is so low that drifts count only when the data insist.
-        shape = np.repeat(1 / np.arange(1, experiment.drifts + 1), len(experiment.readings.sensors))
-        blocks["drifts"] = Block.scaled(shape, np.log(0.03 * experiment.first_noise.sd), 3.0)
+        sds = np.repeat(1 / np.arange(1, experiment.drifts + 1), len(experiment.readings.sensors))
+        blocks["drifts"] = Block.scaled(sds, np.log(0.03 * experiment.first_noise.sd), 3.0)
     if plan.modes:
         blocks["absorption"] = _absorption(experiment, prior, plan)
     return BlockPrior(blocks)
@@ -65,8 +62,8 @@ def _absorption(experiment: Experiment, prior: Prior, plan: Plan) -> Block:
         # The theorem's modes have a norm of one, and ours a mean square of one.
         unit = (prior.amplitude or 1) / np.sqrt(experiment.domain.mesh().measure)
         return Block.fixed(np.zeros(len(decay)), unit * shrinkage * decay)
-    amplitude = TYPICAL_F * (prior.amplitude / plan.rate if prior.amplitude else 0.15)
+    amplitude = plan.typical * (prior.amplitude / plan.rate if prior.amplitude else 0.15)
     guess = np.log([amplitude, prior.length or 0.15 * experiment.diameter, alpha])
     spread = np.array([0 if prior.amplitude else 1.5, 0 if prior.length else 1, 0])
-    level = (TYPICAL_F, TYPICAL_F * (1000 if plan.linear else 1))
+    level = (plan.typical, plan.typical * (1000 if plan.linear else 1))
     return Block.matern(eigenvalues, level, guess, spread)

@@ -82,7 +82,7 @@ def _growth(mode: Mode) -> str | None:
 
 def _excess_noise(mode: Mode) -> str | None:
     experiment = mode.model.experiment
-    free = len(experiment.readings) - mode.informed.sum()
+    free = len(experiment.readings) - mode.fitted_numbers
     if experiment.learns_noise or free < 1:
         return None
     ratio = 2 * mode.quadratic.value / free

@@ -29,6 +29,7 @@ def conclude(
 ) -> FitResult:
     model, experiment, law = mode.model, mode.model.experiment, mode.model.theta
     assert stage.bias is not None
+    bias = stage.bias + draws.bias
     thetas, values = (
         law(z) if isinstance(law, Diffusivity) else np.full(z.shape, law)
         for z in (draws.x[..., 0], draws.first)
@@ -37,8 +38,8 @@ def conclude(
     unidentified = checks.identifiability(mode, budget, values)
     doubts = [*unidentified, *checks.misfit(mode), *draws.doubts]
     notes = [*experiment.raw.notes, *experiment.domain.mesh().notes]
-    if abs(stage.bias) > GREATEST_BIAS:
-        (doubts if abs(stage.bias) > DOUBTFUL_BIAS else notes).append(_about_mesh(mode, stage.bias))
+    if abs(bias) > GREATEST_BIAS:
+        (doubts if abs(bias) > DOUBTFUL_BIAS else notes).append(_about_mesh(mode, bias))
     if not stage.settled and draws.diagnostics is None:
         doubts.append("The search for the posterior's mode did not settle. Use the sampler.")
     if experiment.bins is not None:
@@ -53,8 +54,8 @@ def conclude(
         theta=Estimate(values),
         absorption=absorption,
         draws={"theta": thetas, **_hyperparameters(mode, draws)},
-        ess=draws.diagnostics and draws.diagnostics.ess,
-        rhat=draws.diagnostics and draws.diagnostics.rhat,
+        ess=draws.diagnostics.ess if draws.diagnostics else None,
+        rhat=draws.diagnostics.rhat if draws.diagnostics else None,
         gradients=draws.gradients,
         acceptance=draws.acceptance,
         failures=draws.failures,
@@ -62,7 +63,7 @@ def conclude(
         degree=model.space.degree,
         cells=len(model.space.mesh.cells),
         modes=0 if absorption is None else len(absorption.basis),
-        mesh_bias=stage.bias,
+        mesh_bias=bias,
         identifiable=not unidentified,
         noise=_noise(mode),
         budget=budget,

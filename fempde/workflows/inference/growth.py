@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Mask
 from fempde.workflows.inference.mode import Mode
 from fempde.workflows.inference.plan import (
     MOST_BOUNDARY_COEFFICIENTS,
@@ -12,6 +12,7 @@ from fempde.workflows.inference.plan import (
     Plan,
     most_waves,
 )
+from fempde.workflows.inference.unlinked import probe_table
 from fempde.workflows.resolution import ladder
 
 GREATEST_BIAS = 0.1  # in sd of theta
@@ -34,7 +35,7 @@ class Bias:
     def of(mode: Mode, rise: float, slope: Array) -> "Bias":
         shift = mode.law.solve(slope)
         theta = shift[0] / np.sqrt(mode.law.variance[0]) if mode.model.free_theta else 0.0
-        moved = np.sqrt(max(shift @ slope, 0) / (0.2 * max(mode.informed.sum(), 5)))
+        moved = np.sqrt(abs(shift @ slope) / (0.2 * max(mode.fitted_numbers, 5)))
         unexplained = np.sqrt(abs(rise) / (0.02 * len(mode.model.experiment.readings) + 5))
         return Bias(float(theta), float(max(moved, unexplained)))
 
@@ -66,14 +67,14 @@ def more_modes(mode: Mode, plan: Plan) -> Plan:
     model, places = mode.model, mode.model.places
     most = MOST_MODES[model.experiment.domain.dimension]
 
-    def last(place: slice, share: float) -> Array:
+    def last(place: slice, share: float) -> Mask:
         index = np.arange(len(mode.x))
         return (index >= place.stop - share * (place.stop - place.start)) & (index < place.stop)
 
     if model.stated.form == "field" and not model.stated.modes and 2 * plan.modes <= most:
         tail, informed = last(places["absorption"], 0.5), mode.informed
         # The bands on f also need the modes that the data no longer decide.
-        decided = informed[tail].sum() > max(2, 0.3 * informed[places["absorption"]].sum())
+        decided = informed[tail].sum() > np.maximum(2, 0.3 * informed[places["absorption"]].sum())
         if decided or _matter(mode, tail):
             plan = replace(plan, modes=2 * plan.modes)
     if 0 < 2 * plan.initial_modes <= most and _matter(mode, last(places["initial"], 0.5)):
@@ -91,7 +92,17 @@ def more_modes(mode: Mode, plan: Plan) -> Plan:
     return plan
 
 
-def _matter(mode: Mode, modes: Array) -> bool:
+def near_floor(mode: Mode) -> bool:
+    """Whether F may well reach the link's bend over a fair share of the domain."""
+    model, place = mode.model, mode.model.places["absorption"]
+    if not model.plan.modes or model.stated.kind != "learned" or model.stated.amplitude:
+        return False
+    table = probe_table(mode, 200)
+    sd = np.linalg.norm(mode.law.root[place].T @ table, axis=0)
+    return bool(np.mean(mode.x[place] @ table - sd < 1) > 0.1)
+
+
+def _matter(mode: Mode, modes: Mask) -> bool:
     """Whether leaving these modes out moves theta or its sd, or leaves signal to pass for noise."""
     full, cut = mode.law, mode.without(modes)
     if full.log_evidence - cut.log_evidence > 10 + 0.01 * len(mode.model.experiment.readings):

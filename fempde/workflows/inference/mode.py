@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Mask
 from fempde.bayes.descent import descend
 from fempde.bayes.diffusivity import Diffusivity
 from fempde.bayes.evidence import learn
@@ -28,8 +28,14 @@ class Mode:
     settled: bool = True
 
     @staticmethod
-    def linearised(model: Model, likelihood: ReadingsLikelihood, x: Array, hyper: Array) -> "Mode":
-        jacobian = likelihood.jacobian(model.forward(x))
+    def linearised(
+        model: Model,
+        likelihood: ReadingsLikelihood,
+        x: Array,
+        hyper: Array,
+        jacobian: Jacobian | None = None,
+    ) -> "Mode":
+        jacobian = jacobian or likelihood.jacobian(model.forward(x))
         return Mode(model, likelihood, jacobian, _quadratic(likelihood, jacobian, x), hyper)
 
     @property
@@ -51,22 +57,29 @@ class Mode:
 
     @property
     def informed(self) -> Array:
-        """The share of each coordinate that the data decide. The sum counts the fitted numbers."""
+        """The share of each coordinate that the data decide."""
         return 1 - self.law.variance / self.variance
 
-    def without(self, held: Array, values: Array | None = None) -> Gaussian:
+    @property
+    def fitted_numbers(self) -> float:
+        return float(self.informed.sum())
+
+    def without(self, held: Mask, values: Array | None = None) -> Gaussian:
         """The posterior with these coordinates held, by default at the prior's mean."""
         mean = self.model.prior.mean
         rest = self.quadratic.holding(held, mean if values is None else values)
         return Gaussian.posterior(rest, mean[~held], self.variance[~held])
 
 
-def settle(model: Model, x: Array, hyper: Array, noise: Noise) -> Mode:
+def settle(
+    model: Model, x: Array, hyper: Array, noise: Noise, jacobian: Jacobian | None = None
+) -> Mode:
     """Alternate between the mode and what is learned, with as few Jacobians as will do."""
     likelihood, experiment = model.likelihood(noise), model.experiment
     damp_hyper, damp_time = Damper(len(hyper)), Damper(1)
     for _ in range(MOST_JACOBIANS):
-        mode = anchor = Mode.linearised(model, likelihood, x, hyper)
+        mode = anchor = Mode.linearised(model, likelihood, x, hyper, jacobian)
+        jacobian = None
         for _ in range(STEPS_PER_JACOBIAN):
             # Learning needs a slope and a gram from the same point, so it stays at the anchor.
             learned, _ = learn(anchor.quadratic, model.prior, mode.hyper, 6)
@@ -74,12 +87,12 @@ def settle(model: Model, x: Array, hyper: Array, noise: Noise) -> Mode:
             if experiment.learns_noise:
                 mode = _with_noise(mode, _sizes_of_noise(mode))
                 anchor = _with_noise(anchor, mode.noise)
-            if _alike(mode, before) or not _near(mode, anchor, 4):
+            if _alike(mode, before) or not _near(mode, 4):
                 break
         x, hyper, likelihood = mode.x, mode.hyper, mode.likelihood
         if experiment.learns_noise and experiment.has_series:
             likelihood = _with_correlation(mode, damp_time)
-        if likelihood is mode.likelihood and _alike(mode, before) and _near(mode, anchor, 1):
+        if likelihood is mode.likelihood and _alike(mode, before) and _near(mode, 1):
             return mode
     return replace(Mode.linearised(model, likelihood, x, hyper), settled=False)
 
@@ -115,20 +128,21 @@ def _descended(mode: Mode) -> Mode:
 def _alike(mode: Mode, before: Mode) -> bool:
     """Whether a step changed nothing that matters."""
     new, old = mode.noise, before.noise
-    length = np.median(mode.likelihood.lengths)
-    weights = new.mean_precision(length) / old.mean_precision(length), (old.sd / new.sd) ** 2
+    length = np.median(mode.likelihood.lengths, keepdims=True)
+    weights = np.r_[new.mean_precision(length) / old.mean_precision(length), (old.sd / new.sd) ** 2]
     return mode.law.distance(mode.x - before.x) < 0.1 and np.abs(np.log(weights)).max() < 0.05
 
 
-def _near(mode: Mode, first: Mode, slack: float) -> bool:
-    """Whether the Jacobian at `first` still serves: as well as at a typical draw, or to a few %."""
-    step, places = mode.x - first.x, mode.model.places
-    if mode.law.distance(step) < slack**2 * max(1, mode.informed.sum() / 4):
+def _near(mode: Mode, slack: float) -> bool:
+    """Whether the Jacobian still serves: as well as at a typical draw, or to a few %."""
+    first = mode.jacobian.point
+    step, places = mode.x - first, mode.model.places
+    if mode.law.distance(step) < slack**2 * max(1, mode.fitted_numbers / 4):
         return True
     theta = mode.model.theta
     changes = [np.linalg.norm(step[places["absorption"]]) / 0.1]
     if isinstance(theta, Diffusivity):
-        changes.append(abs(np.log(theta(mode.x[0]) / theta(first.x[0]))) / 0.02)
+        changes.append(abs(np.log(theta(mode.x[0]) / theta(first[0]))) / 0.02)
     for place in (places["initial"], places["boundary"]):
         changes.append(
             np.linalg.norm(step[place]) / (0.02 * np.linalg.norm(mode.x[place][1:]) + 1e-300)
@@ -149,12 +163,12 @@ def _sizes_of_noise(mode: Mode, likelihood: ReadingsLikelihood | None = None) ->
     residuals = likelihood.residuals(mode.model.forward(mode.x))
     means = np.concatenate([rows[0] for rows in residuals])
     squares = sum(np.square(rows[1:]).sum() for rows in residuals) + likelihood.rest
-    free = len(experiment.readings) - mode.informed.sum()
+    free = len(experiment.readings) - mode.fitted_numbers
     if not experiment.has_series:
         return Noise(max(np.sqrt((squares + means @ means) / max(free, 1)), experiment.least_noise))
     spread = np.square(mode.law.root.T @ mode.jacobian.means).sum(axis=0)
     leverages = spread * mode.noise.mean_precision(mode.likelihood.lengths)
-    free -= len(means) - leverages.sum()
+    free -= len(means) - float(leverages.sum())
     sd = max(float(np.sqrt(squares / max(free, 1))), experiment.least_noise)
     offsets = offset_sd(means, leverages, likelihood.lengths, sd) if len(means) > 1 else 0.0
     return Noise(sd, likelihood.noise.correlation_time, offsets)
@@ -164,8 +178,10 @@ def _with_correlation(mode: Mode, damp: Damper) -> ReadingsLikelihood:
     """The likelihood with the correlation time learned anew, or as it is if that hardly moved."""
     experiment, likelihood, forward = mode.model.experiment, mode.likelihood, mode.model.forward
     signs = np.random.default_rng(0).choice([-1, 1], (3, len(mode.x))) / np.sqrt(3)
-    errors = forward(mode.jacobian.point).tangent(signs @ mode.law.root.T)
-    series = likelihood.series(np.vstack([forward(mode.x).amplitudes[None], errors]))
+    source = mode.jacobian.source
+    errors = source.series(source.model(mode.jacobian.point).tangent(signs @ mode.law.root.T))
+    fitted = likelihood.series(forward(mode.x).amplitudes[None])
+    series = [np.vstack(both) for both in zip(fitted, errors)]
     for panel, own in zip(experiment.panels, series):
         own[0] -= panel.values
     old, new = (

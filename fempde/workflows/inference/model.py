@@ -65,10 +65,12 @@ class Model:
         # Few readings are this early, and they are wrong only in detail that has yet to diffuse.
         earliest = min(experiment.early, experiment.span * np.sqrt(self.plan.tolerance) / 3)
         times = np.unique(np.maximum(experiment.times, earliest))
-        average = (
-            (lambda at: at) if experiment.bins is None else (lambda at: at @ experiment.bins.T)
-        )
-        return self.forward_to(sensors, lambda field: average(field(raw.sensors)), times)
+
+        def seen(field: Callable[[Array], Array]) -> Array:
+            values = field(raw.sensors)
+            return values if experiment.bins is None else values @ experiment.bins.T
+
+        return self.forward_to(sensors, seen, times)
 
     def forward_to(
         self, sensors: Sensors, seen: Callable[[Callable[[Array], Array]], Array], times: Array

@@ -11,6 +11,9 @@ FIRST_MODES = {1: 17, 2: 64, 3: 100}
 MOST_MODES = {1: 280, 2: 1100, 3: 900}
 FIRST_SHAPES = {1: 2, 2: 8, 3: 14}
 MOST_BOUNDARY_COEFFICIENTS = 2400
+# F at the typical f. A sharp link is straight there, which keeps the posterior nearly Gaussian.
+# Where f comes near its floor the sharp bend would be a wall, and a gentle one samples better.
+SHARP_LINK, GENTLE_LINK = 4.0, 1.5
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Plan:
     shapes: int  # of an inferred boundary, in space
     waves: int  # and in time
     rate: float  # the typical f - f_min, which scales the link and the prior
+    typical: float = SHARP_LINK  # F at that f
     linear: bool = False  # no link, for a first look at a constant f
 
     @property

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fempde.arrays import Array
 from fempde.bayes.diagnostics import GREATEST_RHAT, Diagnostics
 from fempde.bayes.gaussian import Likelihood, Quadratic
@@ -12,6 +14,7 @@ from fempde.bayes.mixture import Mixture
 from fempde.bayes.sampler import Sampler
 from fempde.parallel import generator
 from fempde.workflows.inference.mode import Mode
+from fempde.workflows.inference.surrogate import Surrogate, worth_reducing
 from fempde.workflows.inference.unlinked import shear_response, sheared
 
 QUANTILES = 4000
@@ -25,6 +28,7 @@ class Draws:
     first: Array  # the first coordinate: those draws, or its exact quantiles
     gradients: int
     doubts: tuple[str, ...]
+    bias: float  # of a surrogate for the full model, in sd of theta
     diagnostics: Diagnostics | None = None
     acceptance: float | None = None
     failures: int = 0
@@ -33,12 +37,24 @@ class Draws:
 class Posterior:
     """The posterior about a mode, in the coordinates in which it is nearest to a Gaussian."""
 
-    def __init__(self, mode: Mode, saved: dict[str, Any] | None = None) -> None:
+    def __init__(self, mode: Mode, saved: dict[str, Any] | None, *, many: bool) -> None:
+        """`many` says that enough gradients are to come to repay a surrogate."""
         self.mode, self.prior, self.groups = mode, mode.model.prior, mode.model.groups
         self._saved = saved
         self._response = shear_response(mode) if saved is None else saved["response"]
-        self._shear = None if self._response is None else sheared(mode, self._response)
-        self._likelihood: Likelihood = self._shear or mode.likelihood
+        self._aim_at(mode.likelihood)
+        self._surrogate, self._bias = None, 0.0
+        if saved is not None and saved["correction"] is not None:
+            self._surrogate = Surrogate.about(mode, Quadratic(**saved["correction"]))
+            self._bias = saved["bias"]
+        elif saved is None and worth_reducing(mode, many=many):
+            halves = generator(0).standard_normal((2, 4, len(mode.x))) @ mode.law.root.T
+            some, others = self._position(mode.x + np.hstack([halves, -halves]))
+            surrogate = Surrogate.about(mode).calibrated(mode, some)
+            bias = surrogate.bias(mode, others)
+            if bias is not None:
+                self._surrogate, self._bias = surrogate, bias
+        self._aim_at(self._surrogate or mode.likelihood)
 
     def approximate(self, draws: int, chains: int, seed: int) -> Draws:
         """The Laplace approximation about the posterior's mean, over the hyperparameters of F."""
@@ -48,7 +64,7 @@ class Posterior:
         x = self._position(y.reshape(chains, each, -1))
         first = mixture.first_quantiles(QUANTILES) + x[..., 0].mean() - y[:, 0].mean()
         hypers = mixture.hypers[nodes].reshape(chains, each, mixture.hypers.shape[1])
-        return Draws(x, hypers, first, gradients, self._not_normal())
+        return Draws(x, hypers, first, gradients, self._not_normal(), self._bias)
 
     def sampler(self, chains: int, seed: int) -> Sampler:
         if self._saved is not None:
@@ -60,7 +76,9 @@ class Posterior:
         return sampler
 
     def to_plain(self, sampler: Sampler) -> dict[str, Any]:
-        return {"response": self._response, **sampler.to_plain()}
+        correction = vars(self._surrogate.correction) if self._surrogate else None
+        own = {"response": self._response, "correction": correction, "bias": self._bias}
+        return own | sampler.to_plain()
 
     def sample(self, sampler: Sampler, ess: float, pause: Callable[[Sampler], None]) -> Draws:
         found = sampler.run(ess, pause, lambda y: self._position(y)[..., 0])
@@ -71,10 +89,16 @@ class Posterior:
             x[..., 0],
             sum(chain.gradients for chain in sampler.chains),
             () if found.reach(ess) else (_not_converged(found, ess, x.shape[1]),),
+            self._bias,
             found,
             float(sampler.acceptance.mean()),
             sum(chain.failures for chain in sampler.chains),
         )
+
+    def _aim_at(self, likelihood: Likelihood) -> None:
+        response = self._response
+        self._shear = None if response is None else sheared(self.mode, likelihood, response)
+        self._likelihood = self._shear or likelihood
 
     def _position(self, y: Array) -> Array:
         return y if self._shear is None else self._shear.position(y)

@@ -11,14 +11,14 @@ from fempde.bayes.diffusivity import Diffusivity
 from fempde.observe.noise import Noise
 from fempde.parallel import Groups
 from fempde.pde.modes import laplace_modes
-from fempde.workflows.inference.blocks import TYPICAL_F
 from fempde.workflows.inference.experiment import Experiment
-from fempde.workflows.inference.growth import Bias, discretisation, more_modes
+from fempde.workflows.inference.growth import Bias, discretisation, more_modes, near_floor
 from fempde.workflows.inference.mode import Mode, settle
 from fempde.workflows.inference.model import Model
 from fempde.workflows.inference.plan import (
     FIRST_MODES,
     FIRST_SHAPES,
+    GENTLE_LINK,
     MOST_BOUNDARY_COEFFICIENTS,
     Plan,
     first_digits,
@@ -27,7 +27,8 @@ from fempde.workflows.inference.plan import (
 from fempde.workflows.prior import Prior
 from fempde.workflows.resolution import Level, ladder
 
-MOST_ROUNDS = 16
+MOST_ROUNDS = 20
+SERVICEABLE = 5  # times the tolerable bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class Stage:
     hyper: Array
     noise: Noise
     rounds: int = 0
+    serviceable: bool = False  # whether the mesh is known to be good enough to choose the modes on
     bias: float | None = None  # in sd of theta, once the search is over
     settled: bool = True
 
@@ -47,8 +49,10 @@ class Stage:
 
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> "Stage":
-        plan = Plan(**plain["plan"] | {"level": Level(**plain["plan"]["level"])})
-        return Stage(**plain | {"plan": plan, "noise": Noise(**plain["noise"])})
+        plan, rest = dict(plain["plan"]), dict(plain)
+        plan["level"] = Level(**plan["level"])
+        rest["plan"], rest["noise"] = Plan(**plan), Noise(**plain["noise"])
+        return Stage(**rest)
 
 
 def first_stage(experiment: Experiment, prior: Prior, groups: Groups) -> Stage:
@@ -62,14 +66,14 @@ def first_stage(experiment: Experiment, prior: Prior, groups: Groups) -> Stage:
     # Where the data allow f = 0, the link bends no more sharply than they can see.
     rate = max(f, min(8 * sd, 3 / experiment.duration), 1e-6 / experiment.duration)
     if prior.amplitude:  # a prior that is stated owes nothing to the data
-        rate = TYPICAL_F * prior.amplitude
+        rate = model.plan.typical * prior.amplitude
     plan = replace(
         model.plan, linear=False, rate=float(rate), modes=_first_modes(experiment, prior)
     )
-    stage = _carried(mode, model.under(plan))
-    place = model.under(plan).places["absorption"]
+    model = model.under(plan)
+    stage, place = _carried(mode, model), model.places["absorption"]
     stage.x[place] = 0
-    stage.x[place.start] = model.under(plan).link.inverse(prior.f_min + max(f, rate / 8))
+    stage.x[place.start] = model.link.inverse(prior.f_min + max(f, rate / 8))
     return stage
 
 
@@ -84,27 +88,42 @@ def search(
     if stage.bias is not None:
         model = Model(experiment, prior, stage.plan, groups)
         return stage, Mode.linearised(model, model.likelihood(stage.noise), stage.x, stage.hyper)
+    jacobian = None
     while True:
         model = Model(experiment, prior, stage.plan, groups)
-        mode = settle(model, stage.x, stage.hyper, stage.noise)
-        plan, bias = _next_plan(mode)
-        if plan == stage.plan or stage.rounds >= MOST_ROUNDS:
-            done = Stage(
-                stage.plan, mode.x, mode.hyper, mode.noise, stage.rounds, bias.theta, mode.settled
-            )
-            return done, mode
-        stage = replace(_carried(mode, model.under(plan)), rounds=stage.rounds + 1)
-        pause(stage)
+        mode = settle(model, stage.x, stage.hyper, stage.noise, jacobian)
+        last = stage.rounds >= MOST_ROUNDS
+        plan, bias = _next_plan(mode, serviceable=stage.serviceable and not last)
+        if bias is not None and (plan == stage.plan or last):
+            found = {"x": mode.x, "hyper": mode.hyper, "noise": mode.noise}
+            return replace(stage, **found, bias=bias.theta, settled=mode.settled), mode
+        serviceable = bias is None or bias.within(SERVICEABLE)
+        same_unknowns = (
+            replace(plan, level=stage.plan.level, digits=stage.plan.digits) == stage.plan
+        )
+        stage = replace(
+            _carried(mode, model.under(plan)), rounds=stage.rounds + 1, serviceable=serviceable
+        )
+        # A finer mesh moves the mode, but hardly the Jacobian, which is what costs.
+        jacobian = mode.jacobian if same_unknowns and serviceable else None
+        if jacobian is None:  # no checkpoint holds a Jacobian
+            pause(stage)
 
 
-def _next_plan(mode: Mode) -> tuple[Plan, Bias]:
-    plan, bias = discretisation(mode)
-    if plan.level == mode.model.plan.level and abs(bias.theta) > 2:
-        return plan, bias  # the mesh is pinned, and more modes would only chase its error
-    grown = more_modes(mode, plan) if abs(bias.theta) < 2 else plan
-    levels = ladder(mode.model.experiment.domain)
-    room = [level for level in levels[levels.index(plan.level) :] if _has_room(mode, level, grown)]
-    return replace(grown, level=room[0]) if room else plan, bias
+def _next_plan(mode: Mode, *, serviceable: bool) -> tuple[Plan, Bias | None]:
+    """First the modes, on a cheap mesh as long as it is serviceable, and then the mesh."""
+    now, levels = mode.model.plan, ladder(mode.model.experiment.domain)
+    grown = more_modes(mode, now)
+    if near_floor(mode):
+        grown = replace(grown, typical=GENTLE_LINK)
+    room = [level for level in levels[levels.index(now.level) :] if _has_room(mode, level, grown)]
+    grown = replace(grown, level=room[0]) if room else replace(now, typical=grown.typical)
+    if serviceable and grown != now:
+        return grown, None
+    finer, bias = discretisation(mode)
+    if grown != now and (bias.within(SERVICEABLE) or (finer == now and abs(bias.theta) < 2)):
+        return replace(grown, digits=finer.digits), bias
+    return finer, bias  # on a mesh that is far too coarse, more modes would only chase its error
 
 
 def _has_room(mode: Mode, level: Level, plan: Plan) -> bool:
@@ -173,4 +192,7 @@ def _carried(mode: Mode, new: Model) -> Stage:
             values = after.carry(values, before)
         x[new.prior.places[name]][: len(values)] = values
         hyper[new.prior.hyper_places[name]][: len(learned)] = learned
-    return Stage(new.plan, x, hyper, mode.noise)
+    if (ratio := new.plan.typical / old.plan.typical) != 1:  # the same f under the new link
+        x[new.places["absorption"]] *= ratio
+        hyper[new.prior.hyper_places["absorption"]][:1] += np.log(ratio)
+    return Stage(new.plan, x, new.prior.whole.clip(hyper), mode.noise)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from fempde.arrays import Array
-from fempde.bayes.gaussian import Gaussian, Quadratic
+from fempde.bayes.gaussian import Gaussian, Likelihood, Quadratic
 from fempde.bayes.shear import Sheared
+from fempde.observe.likelihood import ReadingsLikelihood
 from fempde.pde.modes import laplace_modes
 from fempde.pde.quadrature import over_cells
 from fempde.workflows.inference.mode import Mode
@@ -23,20 +24,14 @@ class Unlinked:
 
     @staticmethod
     def at(mode: Mode, count: int) -> "Unlinked":
-        likelihood, forward, old = mode.likelihood, mode.model.forward, mode.jacobian
-        anchor = forward(old.point)
-        rows, means = likelihood.push(
-            anchor.tangent_in_absorption, forward.absorption_modes[:count]
-        )
-        scaled, weighted = (
-            rows / mode.noise.sd**2,
-            means * mode.noise.mean_precision(likelihood.lengths),
-        )
-        residuals = likelihood.residuals(forward(mode.x))
-        slope = scaled @ np.concatenate([each[1:].ravel() for each in residuals])
-        slope += weighted @ np.concatenate([each[0] for each in residuals])
-        cross = old.rows @ scaled.T + old.means @ weighted.T
-        return Unlinked(mode, slope, cross, rows @ scaled.T + means @ weighted.T)
+        rows, means = _rows(mode.jacobian.source, mode.jacobian.point, count)
+        cross = _gram(mode, (mode.jacobian.rows, mode.jacobian.means), (rows, means))
+        residuals = mode.likelihood.residuals(mode.model.forward(mode.x))
+        parts = [
+            np.concatenate([each[k].ravel() for each in residuals]) for k in (slice(1, None), 0)
+        ]
+        slope = _gram(mode, _rows(mode.likelihood, mode.x, count), (parts[0], parts[1]))
+        return Unlinked(mode, slope, cross, _gram(mode, (rows, means), (rows, means)))
 
     def scores(self, sd: Array) -> tuple[float, float]:
         """After a free step with these prior sds: the mean and the least f - f_min, in their sd."""
@@ -61,15 +56,28 @@ def shear_response(mode: Mode) -> Array | None:
     place = mode.model.places["absorption"]
     if place.start <= 1:
         return None
-    cross = Unlinked.at(mode, place.stop - place.start).cross[: place.start]
+    old, others = mode.jacobian, slice(place.start)
+    rows = _rows(old.source, old.point, place.stop - place.start)
+    cross = _gram(mode, (old.rows[others], old.means[others]), rows)
     return mode.without(np.arange(len(mode.x)) >= place.start, mode.x).solve(cross)
 
 
-def sheared(mode: Mode, response: Array) -> Sheared:
+def sheared(mode: Mode, likelihood: Likelihood, response: Array) -> Sheared:
     others, modes = response.shape
     prior = mode.model.prior.mean[:others], mode.variance[:others]
     table = probe_table(mode, 8 * modes)
-    return Sheared(mode.likelihood, mode.model.link, table, mode.x[others:], response, *prior)
+    return Sheared(likelihood, mode.model.link, table, mode.x[others:], response, *prior)
+
+
+def _rows(likelihood: ReadingsLikelihood, x: Array, count: int) -> tuple[Array, Array]:
+    forward = likelihood.model
+    return likelihood.push(forward(x).tangent_in_absorption, forward.absorption_modes[:count])
+
+
+def _gram(mode: Mode, left: tuple[Array, Array], right: tuple[Array, Array]) -> Array:
+    """The products under the noise's precision of two sets of contrast rows and mean rows."""
+    weights = mode.noise.mean_precision(mode.likelihood.lengths)
+    return left[0] @ right[0].T / mode.noise.sd**2 + left[1] * weights @ right[1].T
 
 
 def probe_table(mode: Mode, count: int) -> Array:

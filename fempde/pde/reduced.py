@@ -1,0 +1,128 @@
+"""The same system, projected on a small basis, so that its cost no longer depends on the mesh."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from mpi4py import MPI
+from scipy.linalg import lapack
+
+from fempde.arrays import Array, Indices
+from fempde.pde.forcing import Forcing
+from fempde.pde.solvers import Solve, SolverFailure
+from fempde.pde.system import SparseSystem
+
+POINTS_PER_VECTOR = 15
+
+
+class ReducedSystem:
+    """A Galerkin projection on some free fields, followed by the boundary values as fixed ones.
+
+    M_f is exact at `absorption`. Its change from there is integrated on a subset of the points.
+    """
+
+    def __init__(self, full: SparseSystem, free: Array, values: Array, absorption: Array) -> None:
+        self._full, self._free, self._held = full, len(free), values.any(axis=1)
+        self.basis = np.vstack([free, values[self._held]])
+        self.comm = MPI.COMM_SELF
+        self.size = self.unknowns = len(self.basis)
+        rule = full.space.interior
+        self.points, self._weights = _thinned(
+            rule.points, rule.weights.ravel(), POINTS_PER_VECTOR * self.size
+        )
+        self._table = np.array([full.sample(vector)[self.points] for vector in self.basis])
+        self.mass, self._stiffness = self._projected(full.mass), self._projected(full.stiffness)
+        exact = self._projected(full.operator(0, absorption))
+        self._rest = exact - self._weighted_mass(absorption[self.points])
+
+    def coefficients(self, fields: Array) -> Array:
+        """Of fields that are zero at the fixed dofs. The free part of the basis is orthonormal."""
+        found = self._full.inner(fields, self.basis)
+        found[:, self._free :] = 0
+        return found
+
+    def forcing(self, full: Forcing) -> Forcing:
+        values = np.zeros((len(full.values), self.size))
+        values[self._held, np.arange(self._free, self.size)] = 1
+        initial = self.coefficients(full.initial[None])[0]
+        return replace(full, initial=initial, values=values, loads=full.loads @ self.basis.T)
+
+    def operator(self, theta: float, absorption: Array) -> Array:
+        return self._weighted_mass(absorption) + theta / 2 * self._stiffness + self._rest
+
+    def multiply(self, entries: Array, block: Array) -> Array:
+        return block @ entries
+
+    def factorise(self, entries: Array) -> Solve:
+        free = slice(self._free)
+        upper, failed = lapack.dpotrf(entries[free, free])
+        if failed:
+            raise SolverFailure("the projected matrix is not positive definite")
+        root, inverse = lapack.dtrtri(upper)[0], np.zeros_like(entries)
+        inverse[free, free] = root @ root.T
+        return lambda loads: loads @ inverse
+
+    def perturbation(self, dtheta: Array, dabsorption: Array) -> Callable[[Array], Array]:
+        weighted = (dabsorption * self._weights)[:, None]
+
+        def apply(block: Array) -> Array:
+            by_point = (weighted * (block @ self._table)).reshape(-1, len(self.points))
+            loads = (by_point @ self._table.T).reshape(len(dtheta), *block.shape)
+            return loads + dtheta[:, None, None] / 2 * (block @ self._stiffness)
+
+        return apply
+
+    def sensitivity(self, left: Array, right: Array) -> tuple[float, Array]:
+        left, right = left.reshape(-1, self.size), right.reshape(-1, self.size)
+        by_point = np.einsum("kq,kq->q", left @ self._table, right @ self._table)
+        return float(np.vdot(left @ self._stiffness, right)) / 2, by_point * self._weights
+
+    def sample(self, fields: Array) -> Array:
+        return fields  # the nodes of f are the points themselves
+
+    def sample_transposed(self, values: Array) -> Array:
+        return values
+
+    def _projected(self, entries: Array) -> Array:
+        return self._full.multiply(entries, self.basis) @ self.basis.T
+
+    def _weighted_mass(self, absorption: Array) -> Array:
+        scaled = self._table * np.sqrt(self._weights * absorption)
+        return scaled @ scaled.T
+
+
+def extended(system: SparseSystem, basis: Array, fields: Array, tolerance: float) -> Array:
+    """An orthonormal basis of free fields, with what it lacks to hold these to `tolerance`."""
+    fields = fields.reshape(-1, system.size).copy()
+    fields[:, system.fixed] = 0
+    norms = np.sqrt(np.einsum("ki,ki->k", fields, system.multiply(system.mass, fields)))
+    fields /= np.maximum(norms, 1e-6 * norms.max(initial=0) + 1e-300)[:, None]
+    for least in (tolerance**2, 0.5):  # a second pass makes up for rounding in the first
+        fields -= system.inner(fields, basis) @ basis
+        strengths, mixtures = np.linalg.eigh(system.inner(fields, fields))
+        kept = strengths > least
+        fields = (mixtures[:, kept] / np.sqrt(strengths[kept])).T @ fields
+    return np.vstack([basis, fields])
+
+
+def _thinned(points: Array, weights: Array, count: int) -> tuple[Indices, Array]:
+    """A midpoint rule: cut the points into boxes of equal weight, and keep each box's middle."""
+    if count >= len(points):
+        return np.arange(len(points)), weights
+
+    def boxes(members: Indices, parts: int) -> list[Indices]:
+        if parts == 1 or len(members) == 1:
+            return [members]
+        x = points[members]
+        members = members[np.argsort(x[:, x.std(axis=0).argmax()], kind="stable")]
+        gathered = np.cumsum(weights[members])
+        cut = np.searchsorted(gathered, gathered[-1] * (parts // 2) / parts)
+        cut = np.clip(cut, 1, len(members) - 1)
+        return boxes(members[:cut], parts // 2) + boxes(members[cut:], parts - parts // 2)
+
+    def middle(members: Indices) -> int:
+        centre = weights[members] @ points[members] / weights[members].sum()
+        return members[np.square(points[members] - centre).sum(axis=1).argmin()]
+
+    found = boxes(np.arange(len(points)), count)
+    return np.array([middle(box) for box in found]), np.array([weights[box].sum() for box in found])
