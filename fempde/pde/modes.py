@@ -5,7 +5,7 @@ parameters of a fit keep their meaning when its mesh changes. The first is the c
 """
 
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
@@ -75,9 +75,14 @@ class BoxModes:
             used = self.factors[axis].max() + 1
             k, phase = self.wavenumbers[axis][:used, None], self.phases[axis][:used, None]
             waves = np.cos(k * (points[:, axis] - self.corner[axis]) - phase)
-            return (np.where(k > 0, np.sqrt(2), 1) * waves)[self.factors[axis]]
+            return np.where(k > 0, np.sqrt(2), 1) * waves
 
-        return reduce(np.multiply, map(along, range(len(self.corner))))
+        values = along(0)[self.factors[0]]
+        for axis in range(1, len(self.corner)):
+            waves = along(axis)
+            for row, factor in zip(values, self.factors[axis]):  # no second table of this size
+                row *= waves[factor]
+        return values
 
     def carry(self, coefficients: Array, old: Modes) -> Array:
         return np.r_[coefficients, np.zeros(len(self.eigenvalues))][: len(self.eigenvalues)]

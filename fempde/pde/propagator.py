@@ -71,10 +71,8 @@ class Propagator:
             a, b = (4.0, 2.0) if j else (2.0, 1.0)
             multiplier = self.solve(a * current)
             pushed = self.system.multiply(self.system.mass, multiplier)
-            pushed += sources[j]
-            _combine(1.0, pushed, b, current, 1.0, ahead, ahead)
+            _step_back(b, multiplier, pushed, current, ahead, sources[j])
             ahead, current = current, ahead
-            sources[j] = multiplier
         return current, sources
 
 
@@ -121,3 +119,14 @@ def _combine(a: float, x: Array, b: float, y: Array, c: float, z: Array, out: Ar
     for k in range(x.shape[0]):
         for i in range(x.shape[1]):
             out[k, i] = a * x[k, i] - b * y[k, i] - c * z[k, i]
+
+
+@njit(cache=True, fastmath=True)
+def _step_back(
+    b: float, multiplier: Array, pushed: Array, current: Array, ahead: Array, source: Array
+) -> None:
+    """The next term goes over `ahead`, and the multiplier over the source that it used."""
+    for k in range(source.shape[0]):
+        for i in range(source.shape[1]):
+            ahead[k, i] = source[k, i] + pushed[k, i] - b * current[k, i] - ahead[k, i]
+            source[k, i] = multiplier[k, i]

@@ -1,7 +1,7 @@
 """Compiled loops over a sparsity pattern.
 
 A block of vectors has one vector a row, which is the layout that CHOLMOD solves without a copy.
-The loops take four vectors at a time, so that each index of the pattern is read once for all four.
+The product takes four vectors at a time, so that it reads the pattern once for all four.
 """
 
 import math
@@ -12,6 +12,8 @@ import scipy.sparse as sp
 from numba import njit
 
 from fempde.arrays import Array, Indices
+
+STRIP = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,11 @@ class Pattern:
     def outer(self, left: Array, right: Array) -> Array:
         """The entries of Sum_k left_k right_k^T that lie on the pattern."""
         entries = np.zeros(len(self.columns))
-        _outer(self.starts, self.columns, _flat(left), _flat(right), entries)
+        left, right = _flat(left), _flat(right)
+        for first in range(0, len(left), STRIP):
+            # Transposed, each entry is one dot product of adjacent numbers.
+            strips = (_transposed(block[first : first + STRIP]) for block in (left, right))
+            _outer(self.starts, self.columns, *strips, entries)
         return entries
 
     def slots(self, dofs: Indices) -> Indices:
@@ -104,21 +110,20 @@ def _flat(block: Array) -> Array:
     return np.ascontiguousarray(block).reshape(math.prod(block.shape[:-1]), block.shape[-1])
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath={"contract"})  # reordering the sums would turn them into slow gathers
 def _multiply(starts: Indices, columns: Indices, entries: Array, x: Array, out: Array) -> None:
     last = len(x) - 1
     for a in range(0, len(x), 4):
         b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         xa, xb, xc, xd = x[a], x[b], x[c], x[d]
+        ya, yb, yc, yd = out[a], out[b], out[c], out[d]
         for i in range(len(starts) - 1):
             sa = sb = sc = sd = 0.0
-            p, end = np.uint64(starts[i]), np.uint64(starts[i + 1])
-            while p < end:  # a counted loop would be turned into slow gathers
+            for p in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 j, entry = columns[p], entries[p]
                 sa, sb = sa + entry * xa[j], sb + entry * xb[j]
                 sc, sd = sc + entry * xc[j], sd + entry * xd[j]
-                p += np.uint64(1)
-            out[a, i], out[b, i], out[c, i], out[d, i] = sa, sb, sc, sd
+            ya[i], yb[i], yc[i], yd[i] = sa, sb, sc, sd
 
 
 @njit(cache=True)
@@ -141,23 +146,27 @@ def _multiply_transposed(
 
 @njit(cache=True, fastmath=True)
 def _outer(starts: Indices, columns: Indices, left: Array, right: Array, out: Array) -> None:
-    count, size = left.shape
-    width = 16  # transposed strips of this many vectors make each entry one short dot product
-    strip, row = np.zeros((size, width)), np.zeros(width)
-    for first in range(0, count, width):
-        taken = min(width, count - first)
-        row[:] = 0.0
-        for j in range(size):
-            for k in range(taken):
-                strip[j, k] = right[first + k, j]
-        for i in range(size):
-            for k in range(taken):
-                row[k] = left[first + k, i]
-            for p in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                j, dot = columns[p], 0.0
-                for k in range(width):
-                    dot += row[k] * strip[j, k]
-                out[p] += dot
+    for i in range(len(left)):
+        row = left[i]
+        for p in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            other, dot = right[columns[p]], 0.0
+            for k in range(len(row)):
+                dot += row[k] * other[k]
+            out[p] += dot
+
+
+@njit(cache=True)
+def _transposed(block: Array) -> Array:
+    """In tiles that stay in the cache, which NumPy's copy does not do."""
+    count, size = block.shape
+    out = np.empty((size, count))
+    for first in range(0, size, 32):
+        tile = out[first : first + 32]
+        for k in range(count):
+            row = block[k, first : first + 32]
+            for i in range(len(row)):
+                tile[i, k] = row[i]
+    return out
 
 
 @njit(cache=True)

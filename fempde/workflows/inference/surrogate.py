@@ -49,7 +49,7 @@ class Surrogate:
         return root @ root.T
 
     def calibrated(self, mode: Mode, draws: Array) -> "Surrogate":
-        """With the full model's mean gradient over these draws, and so nearly its posterior mean."""
+        """With the full model's mean gradient over these draws, and so nearly its mean."""
         tilt = self._misses(mode, draws)[:, 1:].mean(axis=0)
         return replace(
             self, correction=replace(self.correction, slope=self.correction.slope + tilt)
