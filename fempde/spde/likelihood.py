@@ -55,8 +55,10 @@ class Likelihood:
         return unit * probes.delta**2 / theta
 
     def sigma(self, theta: float) -> float:
-        """The noise level that fits best: the quadratic variation, freed of its bias."""
-        return float(np.sqrt(self._scale(self.expected(theta))))
+        """The noise level from the quadratic variation, freed of the time step's bias."""
+        taken = self.measurements
+        unit = taken.sampled(theta).mean_square_increment * taken.probes.delta**2 / theta
+        return float(np.sqrt(np.mean(np.diff(taken.values, axis=0) ** 2) / unit))
 
     def goodness_of_fit(self, theta: float, octaves: int | None = None) -> float:
         """The p-value of the spectrum's shape, over all octaves of frequency or the highest."""

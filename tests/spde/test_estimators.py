@@ -187,7 +187,7 @@ def test_the_intervals_cover_a_varying_diffusivity():
     def truth(x):
         return 0.1 + 0.05 * np.sin(2 * np.pi * x[0])
 
-    made = simulator(0.02, 24, 0.05, Scheme(1e-4 * 0.02**2 / 0.01 * 2), theta=truth)
+    made = simulator(0.02, 24, 0.05, Scheme(8e-6), theta=truth)
     exact, step = truth(made.probes.centres.T), made.dt / 0.02**2
     profiles = [(diffusivity_by_location(m), diffusivity_profile(m)) for m in paths(made)]
     local, smooth = zip(*profiles)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from fempde.errors import InputError
-from fempde.spde.estimators import Diffusivity, augmented_mle, efficient_mle
+from fempde.spde.estimators import Diffusivity, augmented_sums, efficient_mle
 from fempde.spde.likelihood import Likelihood
 from fempde.spde.measurements import Measurements
 from fempde.spde.pointwise import diffusivity_by_location
@@ -74,10 +74,7 @@ def without_background(measurements: Measurements) -> Measurements | None:
         values=values - values.mean(axis=0),
         laplacians=measurements.laplacians - means,
     )
-    try:
-        theta = augmented_mle(replace(centred, spacing=0.0)).value
-    except InputError:
-        return None
+    theta = np.divide(*augmented_sums(centred))
     totals = theta * measurements.horizon * means - (values[-1] - values[0])
-    variance = Likelihood.of(centred).sigma(theta) ** 2 * measurements.horizon
-    return centred if stats.chi2.sf(totals @ totals / variance, len(totals)) < 0.001 else None
+    variations = (np.diff(values, axis=0) ** 2).sum(axis=0)
+    return centred if stats.chi2.sf((totals**2 / variations).sum(), len(totals)) < 0.001 else None
