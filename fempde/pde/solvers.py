@@ -14,6 +14,7 @@ from fempde.pde.space import Space
 LARGEST_DIRECT_3D = (
     100_000  # unknowns; beyond it a factorisation costs more than conjugate gradients
 )
+LARGEST_INTERFACE = 5000  # dofs that ranks share; beyond it their dense matrix is left to MUMPS
 
 type Solve = Callable[[Array], Array]
 """Takes a block of loads, one a row and zero at the fixed dofs, to the block of solutions."""
@@ -31,11 +32,21 @@ def make_solver(space: Space, fixed: Mask) -> Solver:
     """The best solver for this space, with the dofs marked in `fixed` held at zero."""
     iterative = space.mesh.dimension == 3 and space.unknowns > LARGEST_DIRECT_3D
     asked = any(key in os.environ.get("PETSC_OPTIONS", "") for key in ("-ksp_", "-pc_"))
-    if space.comm.size == 1 and not iterative and not asked:
-        return Cholesky(space, fixed)
+    if not iterative and not asked:
+        if space.comm.size == 1:
+            return Cholesky(space, fixed)
+        from fempde.pde.substructures import Substructures, interface
+
+        if interface(space, fixed)[2] <= LARGEST_INTERFACE:
+            return Substructures(space, fixed)
     from fempde.pde.distributed import Krylov
 
     return Krylov(space, fixed, iterative=iterative)
+
+
+def analysed(matrix: sp.csc_array) -> cholmod.CholeskyFactor:
+    # On a large mesh nested dissection fills a third less, which soon repays its own cost.
+    return cholmod.CholeskyFactor(matrix, order="metis" if matrix.shape[0] > 30_000 else "default")
 
 
 class Cholesky:
@@ -47,7 +58,7 @@ class Cholesky:
         starts = np.searchsorted(rows[self._kept], np.arange(space.size + 1)).astype(np.int32)
         arrays = space.mass[self._kept], columns[self._kept].astype(np.int32), starts
         self._matrix = sp.csc_array(arrays, shape=(space.size, space.size))
-        self._analysis = cholmod.CholeskyFactor(self._matrix)
+        self._analysis = analysed(self._matrix)
 
     def factorise(self, entries: Array) -> Solve:
         entries.take(self._kept, out=self._matrix.data, mode="clip")
