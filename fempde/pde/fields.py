@@ -84,6 +84,11 @@ def as_field(given: FieldLike, name: str, *, timed: bool = False) -> Field:
     parameters = inspect.signature(call).parameters.values()
     if timed and sum(each.default is each.empty for each in parameters) == 2:
         return Field(name, lambda x, t: _each_time(call, x, t), varies_in_time=True)
+    try:
+        inspect.signature(call).bind(None)
+    except TypeError:
+        takes = "x of shape (3, n), and perhaps t" if timed else "one argument, x of shape (3, n)"
+        raise InputError(f"a callable for {name} must take {takes}") from None
     return Field(name, lambda x, t: call(x))
 
 

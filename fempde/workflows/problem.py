@@ -80,6 +80,8 @@ class Problem:
     ) -> Solution:
         """u, to `tolerance` in time. Unless the mesh is pinned, it is refined until u settles."""
         theta, f = positive_theta(theta, D), as_field(absorption, "absorption")
+        if not 0 < tolerance < 1:
+            raise InputError(f"the tolerance must be between 0 and 1, not {tolerance}")
         comm = MPI.COMM_WORLD if comm is None else comm
         levels = ladder(self.domain)
         solution = self.solution(levels[0], theta, f, tolerance, comm)
