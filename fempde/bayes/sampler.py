@@ -31,6 +31,7 @@ type Pause = Callable[["Sampler"], None]
 
 @dataclass
 class Tuning:
+    patient: bool = True  # False when the answer will not be trusted whatever the chains do
     steps: int = 1
     windows: int = 0  # of warm-up, so far
     repairs: int = 0
@@ -72,7 +73,7 @@ class Sampler:
             self._advance(pause)
             self._tune()
         least = max(50, int(np.ceil(ess / count)))
-        most = max(2000, MOST_DRAWS_PER_EFFECTIVE * least)
+        most = max(2000, MOST_DRAWS_PER_EFFECTIVE * least) if tuning.patient else least
         tuning.goal = max(tuning.goal, least)
         while True:
             self._advance(pause)
@@ -165,7 +166,7 @@ class Sampler:
             tuning.steps, tuning.shortened = max(better, tuning.steps // 2), True
         else:
             tuning.warm = tuning.windows > 1
-        tuning.warm |= tuning.windows >= MOST_WINDOWS
+        tuning.warm |= tuning.windows >= (MOST_WINDOWS if tuning.patient else 3)
         tuning.goal, self._rows = 0, [[] for _ in self.chains]
         for chain in self.chains:
             chain.slopes = 0.0

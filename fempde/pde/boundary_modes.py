@@ -55,6 +55,16 @@ class Waves:
     def frequencies(self) -> Array:
         return np.pi * np.arange(self.count) / ((1 + 2 * MARGIN) * self.span)
 
+    def __call__(self, times: Array) -> Array:
+        """By (time, wave)."""
+        return np.cos(np.outer(times + MARGIN * self.span, self.frequencies))
+
+    def pulses(self, times: Array) -> Array:
+        """The coefficients of a narrow pulse of unit area at each time."""
+        k = np.arange(self.count)
+        taper = np.where(k, 2, 1) * np.cos(np.pi / 2 * k / self.count) ** 2
+        return self(times) * taper / ((1 + 2 * MARGIN) * self.span)
+
     def gains(self, rates: Array, tau: float) -> Array:
         """By (wave, rate), with the phase that the margin gives."""
         omega = self.frequencies[:, None]

@@ -98,7 +98,5 @@ def _judge_sensors(
         experiment, prior, groups, first_stage(experiment, prior, groups), lambda _: None
     )
     budget = error_budget(mode)
-    assert budget is not None and callable(mode.model.theta)
-    z = mode.x[0] + np.sqrt(mode.law.variance[0]) * np.random.default_rng(0).standard_normal(1000)
-    doubts = identifiability(mode, budget, mode.model.theta(z))
-    return budget.absorption_unknown, budget.absorption_known, doubts
+    assert budget is not None
+    return budget.absorption_unknown, budget.absorption_known, identifiability(mode)

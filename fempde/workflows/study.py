@@ -124,12 +124,13 @@ def _summary(replicates: list[Row], theta: float, n: float, information: float) 
         return float(np.mean(np.power(values, power)) ** (1 / power)) if values else None
 
     coverage, sd, bias = mean("covered") or 0.0, mean("sd"), (mean("mean") or 0) - theta
+    tempered = (coverage * len(replicates) + 0.5) / (len(replicates) + 1)  # never an error of 0
     efficient = float((n * information) ** -0.5) if information else None
     return {
         "n": n,
         "replicates": len(replicates),
         "coverage": coverage,
-        "coverage_error": float(np.sqrt(coverage * (1 - coverage) / len(replicates))),
+        "coverage_error": float(np.sqrt(tempered * (1 - tempered) / (len(replicates) + 1))),
         "band_coverage": mean("band_coverage"),
         "bias": bias,
         "bias_over_sd": bias / sd if sd else None,

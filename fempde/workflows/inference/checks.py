@@ -1,6 +1,7 @@
 """Whether theta is identified and the model explains the readings, in plain words."""
 
 import numpy as np
+from scipy.special import ndtri
 
 from fempde.arrays import Array
 from fempde.bayes.diffusivity import Diffusivity
@@ -9,6 +10,7 @@ from fempde.workflows.inference.mode import Mode
 from fempde.workflows.inference.unlinked import Unlinked
 from fempde.workflows.results.fit import ErrorBudget
 
+_SHARES = (np.arange(1000) + 0.5) / 1000
 REMEDY = (
     "theta shows in how the shape of u changes, so start from a state that is not one decaying "
     "mode, drive a boundary in time, read earlier or at more places, or state f if it is known."
@@ -29,11 +31,14 @@ def error_budget(mode: Mode) -> ErrorBudget | None:
     )
 
 
-def identifiability(mode: Mode, budget: ErrorBudget | None, thetas: Array) -> list[str]:
-    """`thetas` are draws from the posterior."""
+def identifiability(mode: Mode, thetas: Array | None = None) -> list[str]:
+    """By the linearised model, and by the posterior's draws `thetas` where there are some."""
+    budget = error_budget(mode)
     if budget is None or not isinstance(theta := mode.model.theta, Diffusivity):
         return []
-    prior = theta.law.ppf((np.arange(1000) + 0.5) / 1000)
+    if thetas is None:
+        thetas = theta(mode.x[0] + np.sqrt(mode.law.variance[0]) * ndtri(_SHARES))
+    prior = theta.law.ppf(_SHARES)
     spread = max(np.log(thetas).std(), budget.absorption_unknown / theta(mode.x[0]))
     stated = mode.model.stated.theta is not None
     if stated and (thetas.std() > prior.std() / 2 or spread > np.log(prior).std() / 2):

@@ -10,10 +10,12 @@ from fempde.bayes.diffusivity import Diffusivity
 from fempde.bayes.estimate import Estimate
 from fempde.bayes.links import Softplus
 from fempde.observe.noise import typical_gap
+from fempde.parallel import generator
 from fempde.pde.modes import laplace_modes
 from fempde.pde.space import Space
 from fempde.workflows.inference import checks
 from fempde.workflows.inference.growth import GREATEST_BIAS
+from fempde.workflows.inference.jumps import timing_sd
 from fempde.workflows.inference.mode import Mode
 from fempde.workflows.inference.posterior import Draws
 from fempde.workflows.inference.prediction import Predictor
@@ -30,16 +32,23 @@ def conclude(
     model, experiment, law = mode.model, mode.model.experiment, mode.model.theta
     assert stage.bias is not None
     bias = stage.bias + draws.bias
+    blur = timing_sd(mode)
     thetas, values = (
-        law(z) if isinstance(law, Diffusivity) else np.full(z.shape, law)
+        law(z + blur * generator(seed, 3).standard_normal(z.shape))
+        if isinstance(law, Diffusivity)
+        else np.full(z.shape, law)
         for z in (draws.x[..., 0], draws.first)
     )
-    budget = checks.error_budget(mode)
-    unidentified = checks.identifiability(mode, budget, values)
+    unidentified = checks.identifiability(mode, values)
     doubts = [*unidentified, *checks.misfit(mode), *draws.doubts]
     notes = [*experiment.raw.notes, *experiment.domain.mesh().notes]
     if abs(bias) > GREATEST_BIAS:
         (doubts if abs(bias) > DOUBTFUL_BIAS else notes).append(_about_mesh(mode, bias))
+    if blur > 0.3 * np.sqrt(mode.law.variance[0]):
+        notes.append(
+            "The boundary jumps between two readings. Not knowing just when has widened the "
+            "interval: readings closer in time would narrow it."
+        )
     if not stage.settled and draws.diagnostics is None:
         doubts.append("The search for the posterior's mode did not settle. Use the sampler.")
     if experiment.bins is not None:
@@ -66,7 +75,7 @@ def conclude(
         mesh_bias=bias,
         identifiable=not unidentified,
         noise=_noise(mode),
-        budget=budget,
+        budget=checks.error_budget(mode),
         least_favourable_direction=_least_favourable_direction(mode, absorption),
         observations=experiment.readings,
         fitted=fitted,

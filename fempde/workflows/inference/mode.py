@@ -64,6 +64,11 @@ class Mode:
     def fitted_numbers(self) -> float:
         return float(self.informed.sum())
 
+    def products(self, left: tuple[Array, Array], right: tuple[Array, Array]) -> Array:
+        """Under the noise's precision, of two sets of contrast rows and mean rows."""
+        weights = self.noise.mean_precision(self.likelihood.lengths)
+        return left[0] @ right[0].T / self.noise.sd**2 + left[1] * weights @ right[1].T
+
     def without(self, held: Mask, values: Array | None = None) -> Gaussian:
         """The posterior with these coordinates held, by default at the prior's mean."""
         mean = self.model.prior.mean

@@ -59,4 +59,4 @@ def most_waves(experiment: Experiment) -> int:
     frames = (
         experiment.panels[-1].values.shape[1] if experiment.has_series else len(experiment.times)
     )
-    return round(1.2 * frames) + 2
+    return round(2.4 * frames)

@@ -13,6 +13,7 @@ from fempde.bayes.laplace import profile_heights, recentre
 from fempde.bayes.mixture import Mixture
 from fempde.bayes.sampler import Sampler
 from fempde.parallel import generator
+from fempde.workflows.inference.checks import identifiability
 from fempde.workflows.inference.mode import Mode
 from fempde.workflows.inference.surrogate import Surrogate, worth_reducing
 from fempde.workflows.inference.unlinked import shear_response, sheared
@@ -71,6 +72,7 @@ class Posterior:
             return Sampler.from_plain(self._likelihood, self.prior, self.groups, self._saved)
         quadratic, hyper, gradients = self._recentred(seed)
         sampler = Sampler(self._likelihood, self.prior, self.groups, quadratic, hyper)
+        sampler.tuning.patient = not identifiability(self.mode)
         sampler.start(chains, seed)
         sampler.chains[0].gradients += gradients
         return sampler

@@ -25,13 +25,13 @@ class Unlinked:
     @staticmethod
     def at(mode: Mode, count: int) -> "Unlinked":
         rows, means = _rows(mode.jacobian.source, mode.jacobian.point, count)
-        cross = _gram(mode, (mode.jacobian.rows, mode.jacobian.means), (rows, means))
+        cross = mode.products((mode.jacobian.rows, mode.jacobian.means), (rows, means))
         residuals = mode.likelihood.residuals(mode.model.forward(mode.x))
         parts = [
             np.concatenate([each[k].ravel() for each in residuals]) for k in (slice(1, None), 0)
         ]
-        slope = _gram(mode, _rows(mode.likelihood, mode.x, count), (parts[0], parts[1]))
-        return Unlinked(mode, slope, cross, _gram(mode, (rows, means), (rows, means)))
+        slope = mode.products(_rows(mode.likelihood, mode.x, count), (parts[0], parts[1]))
+        return Unlinked(mode, slope, cross, mode.products((rows, means), (rows, means)))
 
     def scores(self, sd: Array) -> tuple[float, float]:
         """After a free step with these prior sds: the mean and the least f - f_min, in their sd."""
@@ -58,7 +58,7 @@ def shear_response(mode: Mode) -> Array | None:
         return None
     old, others = mode.jacobian, slice(place.start)
     rows = _rows(old.source, old.point, place.stop - place.start)
-    cross = _gram(mode, (old.rows[others], old.means[others]), rows)
+    cross = mode.products((old.rows[others], old.means[others]), rows)
     return mode.without(np.arange(len(mode.x)) >= place.start, mode.x).solve(cross)
 
 
@@ -72,12 +72,6 @@ def sheared(mode: Mode, likelihood: Likelihood, response: Array) -> Sheared:
 def _rows(likelihood: ReadingsLikelihood, x: Array, count: int) -> tuple[Array, Array]:
     forward = likelihood.model
     return likelihood.push(forward(x).tangent_in_absorption, forward.absorption_modes[:count])
-
-
-def _gram(mode: Mode, left: tuple[Array, Array], right: tuple[Array, Array]) -> Array:
-    """The products under the noise's precision of two sets of contrast rows and mean rows."""
-    weights = mode.noise.mean_precision(mode.likelihood.lengths)
-    return left[0] @ right[0].T / mode.noise.sd**2 + left[1] * weights @ right[1].T
 
 
 def probe_table(mode: Mode, count: int) -> Array:
