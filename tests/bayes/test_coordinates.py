@@ -1,0 +1,86 @@
+"""Links, the coordinate of theta, the prior of F, and the shear."""
+
+import numpy as np
+import pytest
+from bayes.targets import linear
+from oracles import taylor_order
+from scipy import stats
+
+from fempde.bayes.diffusivity import Diffusivity, LogUniform
+from fempde.bayes.estimate import Estimate
+from fempde.bayes.links import Softplus
+from fempde.bayes.priors import Block
+from fempde.bayes.shear import Sheared
+
+
+def test_the_softplus_link_has_its_slope_and_inverse_and_does_not_overflow():
+    link, F = Softplus(0.5, 2.0), np.array([-8, -1, 0, 3, 900.0])
+    assert link(F) == pytest.approx(0.5 + 2 * np.logaddexp(0, F))
+    assert link.slope(F) == pytest.approx((link(F + 1e-5) - link(F - 1e-5)) / 2e-5, rel=1e-6)
+    assert link.inverse(link(F)) == pytest.approx(F, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("law", "scipys"), [(LogUniform(0.01, 5), stats.loguniform(0.01, 5)), (stats.gamma(3),) * 2]
+)
+def test_a_standard_normal_coordinate_gives_theta_its_law(law, scipys):
+    theta, z = Diffusivity(law), np.linspace(-2, 2, 7)
+    assert scipys.cdf(theta(z)) == pytest.approx(stats.norm.cdf(z))
+    assert theta.coordinate(theta(z)) == pytest.approx(z, abs=1e-9)
+    assert theta.slope(0.7) == pytest.approx((theta(0.70001) - theta(0.69999)) / 2e-5, rel=1e-7)
+
+
+def test_a_matern_block_has_its_amplitude_and_its_decay():
+    eigenvalues = (np.pi * np.arange(30)) ** 2
+    block = Block.matern(eigenvalues, (4, 3), np.log([1, 1, 1.5]), np.array([1, 1, 0]))
+    variance = np.exp(block.log_variance(np.log([0.7, 0.2])))
+    shape = (1 + 0.04 * eigenvalues[1:]) ** -1.5
+    assert variance == pytest.approx(np.r_[9, 0.49 * shape / shape.sum()])
+
+
+def test_an_estimate_has_the_interval_and_the_density_of_its_law():
+    law = stats.norm(3, 0.5)
+    estimate, x = Estimate(law.ppf((np.arange(4000) + 0.5) / 4000)), np.linspace(2, 4, 5)
+    assert estimate.interval(0.9) == pytest.approx(law.interval(0.9), abs=1e-4)
+    assert estimate.density(x) == pytest.approx(law.pdf(x), rel=2e-3)
+
+
+@pytest.fixture
+def shear():
+    rng = np.random.default_rng(0)
+    likelihood = linear(rng.standard_normal((9, 5)), rng.standard_normal(9))
+    table, centre, response = (rng.standard_normal(shape) for shape in ((3, 20), 3, (2, 3)))
+    prior = np.array([0.5, -1]), np.array([2, 0.3])
+    return Sheared(likelihood, Softplus(0, 15), table, centre, response, *prior)
+
+
+Y = np.array([0.4, -1.2, 0.9, -0.3, 1.6])
+
+
+def jacobian(function):
+    return np.array([function(Y + h) - function(Y - h) for h in 1e-6 * np.eye(5)]).T / 2e-6
+
+
+def test_the_shear_leaves_the_posterior_unchanged(shear):
+    def depth(likelihood, at):
+        return likelihood.misfit(at)[0] + np.sum((at[:2] - shear.mean) ** 2 / shear.variance) / 2
+
+    x = shear.position(Y)
+    assert np.abs(x - Y).max() > 0.1
+    assert np.array_equal(x[2:], Y[2:])
+    assert np.linalg.det(jacobian(shear.position)) == pytest.approx(1, abs=1e-7)
+    assert depth(shear, Y) == pytest.approx(depth(shear.likelihood, x))
+
+
+def test_the_sheared_gradient_and_gram_are_those_of_the_sheared_model(shear):
+    direction = np.cos(np.arange(5))
+    slope = shear.misfit(Y)[1] @ direction
+    found = taylor_order(lambda h: shear.misfit(Y + h * direction)[0], slope, (1e-3, 1e-4))
+    assert found == pytest.approx(2, abs=0.02)
+
+    def residuals(y):
+        x = shear.position(y)
+        return np.r_[shear.likelihood.residual(x), x[:2] / np.sqrt(shear.variance)]
+
+    whole = shear.gram(Y) + np.diag(np.r_[1 / shear.variance, 0, 0, 0])
+    assert whole == pytest.approx(jacobian(residuals).T @ jacobian(residuals), abs=1e-6)
