@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fempde.workflows.results.stored import load as load
     from fempde.workflows.simulate import simulate as simulate
     from fempde.workflows.study import study as study
+    from fempde.workflows.theory import theory as theory
 
 # Each name is imported at its first use, so that `fempde --help` does not wait for dolfinx.
 _HOMES = {
@@ -40,6 +41,7 @@ _HOMES = {
     "load": "workflows.results.stored",
     "simulate": "workflows.simulate",
     "study": "workflows.study",
+    "theory": "workflows.theory",
 }
 
 __all__ = [*_HOMES, "spde"]

@@ -1,7 +1,7 @@
 """The coverage table of docs/validation.md. Replicates spread over the ranks.
 
-    ./run mpirun -n 2 python benchmarks/coverage.py         every row, in about twenty minutes
-    ./run mpirun -n 2 python benchmarks/coverage.py ring    the rows whose names start so
+    ./run mpirun -n 2 python benchmarks/intervals.py         every row, in about twenty minutes
+    ./run mpirun -n 2 python benchmarks/intervals.py ring    the rows whose names start so
 
 It ends with status 1 if a row is over 3 standard errors below its target.
 """

@@ -1,0 +1,59 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fempde
+from fempde.inputs.problem_file import read_problem_file
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def run_examples(page, **given):
+    for block in blocks(page, "python"):
+        exec(compile(block, page, "exec"), given)
+    return given
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w\- ]", "", h).lower().replace(" ", "-") for h in headings
+            ]
+
+
+def test_the_readme_example_finds_its_theta(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = run_examples("README.md")["result"]
+    assert result.trusted
+    assert abs(result.theta.mean - 0.2) < 4 * result.theta.sd
+    assert (tmp_path / "report.html").exists()
+
+
+def test_the_api_examples_run_and_agree(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run_examples("docs/api.md")
+    assert names["result"].theta.sd == pytest.approx(names["judged"].predicted_sd, rel=0.3)
+    given = {"fempde": fempde, "problem": names["problem"], "readings": names["readings"]}
+    assert run_examples("docs/batch.md", **given)["result"].ess >= 1000
+
+
+def test_the_loggers_problem_file_reads_a_loggers_table(tmp_path):
+    (tmp_path / "rod.toml").write_text(blocks("docs/experiments.md", "toml")[0])
+    columns = {f"T{k}": 20.0 + k + np.arange(4) for k in range(1, 6)}
+    pd.DataFrame({"Time": [0, 5, 10, 15], **columns}).to_csv(tmp_path / "log.csv", index=False)
+    readings = read_problem_file(tmp_path / "rod.toml").data.read()
+    assert readings.sensors[:, 0].tolist() == [0.0, 0.05, 0.12, 0.2, 0.3]
+    assert readings.values[-1] == 28

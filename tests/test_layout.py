@@ -1,0 +1,45 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).parents[1] / "fempde"
+LAYERS = [
+    *("errors", "arrays", "parallel", "inputs", "domain", "pde", "bayes", "observe"),
+    *("spde", "output", "workflows", "demos", "cli"),
+]
+
+
+def imported_modules(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def files_of(layer):
+    return [*SOURCE.glob(f"{layer}.py"), *(SOURCE / layer).rglob("*.py")]
+
+
+def test_every_part_of_the_package_has_a_layer():
+    parts = {path.relative_to(SOURCE).parts[0].removesuffix(".py") for path in SOURCE.rglob("*.py")}
+    assert parts - {"__init__", "__main__"} == set(LAYERS)
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    allowed = {*LAYERS[: LAYERS.index(layer) + 1], "__version__"}
+    upward = [
+        (path.name, module)
+        for path in files_of(layer)
+        for module in imported_modules(path)
+        if module.startswith("fempde.") and module.split(".")[1] not in allowed
+    ]
+    assert not upward
+
+
+def test_the_sampler_knows_nothing_of_finite_elements():
+    modules = {module for path in files_of("bayes") for module in imported_modules(path)}
+    assert not [m for m in modules if m.startswith(("dolfinx", "fempde.pde", "fempde.domain"))]
