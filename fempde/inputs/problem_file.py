@@ -56,6 +56,8 @@ class DomainSection(Section):
         self.require_one_of("box", "shape", "mesh")
         if self.periodic is not False and self.box is None:
             raise ValueError("periodic applies to a box. A mesh file states its own periodicity.")
+        if self.cells is not None and self.mesh is not None:
+            raise ValueError("cells applies to a box or a shape. A mesh file has its own cells.")
         if isinstance(self.periodic, tuple) and len(self.periodic) != self.dimension:
             raise ValueError(f"periodic needs one flag for each axis: {self.dimension} in all.")
         return self

@@ -30,7 +30,7 @@ def domain_of(section: DomainSection) -> Domain:
     if section.shape is not None:
         return Domain.shape(section.shape, **pinned)
     assert section.mesh is not None
-    return Domain.read(section.mesh, **pinned)
+    return Domain.read(section.mesh, degree=section.degree)
 
 
 def problem_of(file: ProblemFile, domain: Domain) -> Problem:
