@@ -42,7 +42,7 @@ class Folder:
     def claim(self, hashes: dict[Path, str], *, force: bool) -> bool:
         """Prepares for the request, or refuses it. Gives whether its result is here already."""
         inputs = {"the version of fempde": __version__, **self.request.digests(hashes)}
-        goal = repr(self.request.goal)
+        goal = self.request.aim(hashes)
         with suppress(OSError, ValueError, TypeError):
             self._record = Record(**json.loads(self._record_file.read_text()))
         before, ours = self._record, self._ours()

@@ -80,7 +80,7 @@ def solve(
         # There are no chains to share out, so by default the mesh gets every rank.
         comm = job.groups.within if ranks_per_chain > 1 else job.groups.world
         job.report("Solving")
-        return solved(file, domain, at, comm)
+        return solved(file, domain, at, comm, scratch=out or request.default_folder)
 
     run(request, work, out, as_json, force, ranks_per_chain)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import isfinite
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option, Typer
@@ -22,6 +23,7 @@ from fempde.cli.options import (
 from fempde.cli.request import Request
 from fempde.cli.runner import run
 from fempde.errors import InputError
+from fempde.inputs.files import require_file
 
 if TYPE_CHECKING:
     from fempde.workflows.job import Job
@@ -40,6 +42,12 @@ def fit(
     simulated: Annotated[
         bool, Option("--simulated", help="Fit readings drawn from [truth] under [design].")
     ] = False,
+    at: Annotated[
+        Path | None,
+        Option(
+            "--at", metavar="TABLE", help="Write u at this table's t, x, y, z to prediction.csv."
+        ),
+    ] = None,
     out: Out = None,
     as_json: Json = False,
     seed: Seed = 0,
@@ -53,13 +61,16 @@ def fit(
     """
     source = ("truth", "design") if simulated else ("data",)
     file = problems.read(problem, "fit", *source)
+    if at:
+        require_file(at)
     ess, chains = ess or file.sampler.ess, file.sampler.chains
     request = Request(
         "fit",
         sections=("equation", "prior", *source, *(["data"] if simulated else [])),
         choices={"the seed": seed, "the method": method, "the number of chains": chains},
         goal=(ess, file.truth),
-        writes=("report.html", "posterior.nc"),
+        goal_files=(at,) if at else (),
+        writes=("report.html", "posterior.nc", *(["prediction.csv"] if at else [])),
         resumable=True,
     )
     request, domain = problems.with_domain(request, file)
@@ -69,6 +80,7 @@ def fit(
         from fempde.workflows.fit import fit
         from fempde.workflows.results.fit import Truth
 
+        table = from_file.rows_within(file, domain, at) if at else None
         if simulated:
             job.report("Simulating the readings")
             readings = from_file.simulated(file, domain, seed, job.groups.within)
@@ -86,6 +98,10 @@ def fit(
             seed=seed,
             job=job,
         )
+        if table is not None:
+            job.report("Predicting")
+            prediction = result.predict_at(table.points, table.times)
+            result = replace(result, predicted=(table, prediction))
         return replace(result, truth=Truth(**from_file.truth_of(file))) if file.truth else result
 
     run(request, work, out, as_json, force, ranks_per_chain, max_time)

@@ -20,9 +20,9 @@ class Request:
     """The result depends on `sections` of the problem, on the files that those name, on `files`
     and on `choices`, which are keyed by phrases such as "the seed".
 
-    Another `goal` continues the work in the folder, where other inputs are refused. `writes`
-    names files besides summary.json that must be free before the work starts. A `resumable`
-    command calls `Job.pause`, and gets a checkpoint.
+    Another `goal`, or other `goal_files`, continue the work in the folder, where other inputs
+    are refused. `writes` names files besides summary.json that must be free before the work
+    starts. A `resumable` command calls `Job.pause`, and gets a checkpoint.
     """
 
     command: str
@@ -31,6 +31,7 @@ class Request:
     files: tuple[Path, ...] = ()
     choices: dict[str, Any] = field(default_factory=dict)
     goal: Any = None
+    goal_files: tuple[Path, ...] = ()
     writes: tuple[str, ...] = ("report.html",)
     resumable: bool = False
 
@@ -42,6 +43,10 @@ class Request:
     @property
     def read_files(self) -> tuple[Path, ...]:
         """The problem file, then every other file that the command reads."""
+        return tuple(dict.fromkeys([*self._inputs, *(path.resolve() for path in self.goal_files)]))
+
+    @property
+    def _inputs(self) -> tuple[Path, ...]:
         values = [value for section in self.sections for _, value in self._leaves(section)]
         named = [value for value in values if isinstance(value, Path) and value.exists()]
         paths = [*([self.problem.path] if self.problem else []), *named, *self.files]
@@ -57,10 +62,14 @@ class Request:
                 if value is not None
             ]
             digests[f"[{section}]"] = hashlib.sha256(repr(keys).encode()).hexdigest()
-        for path, digest in hashes.items():
+        for path in self._inputs:
             if not (self.problem and path == self.problem.path):
-                digests[path.name] = digests.get(path.name, "") + digest
+                digests[path.name] = digests.get(path.name, "") + hashes[path]
         return digests | {phrase: repr(choice) for phrase, choice in self.choices.items()}
+
+    def aim(self, hashes: dict[Path, str]) -> str:
+        """The goal, as text that changes when it does."""
+        return repr((self.goal, [hashes[path.resolve()] for path in self.goal_files]))
 
     @contextmanager
     def naming_the_problem(self) -> Iterator[None]:

@@ -60,6 +60,17 @@ class Mesh:
         """(cell, local facet) of every facet that has a cell on one side only."""
         return np.argwhere(facing(self.joined_vertices).reshape(self.vertices.shape) < 0)
 
+    @property
+    def distinct_boundaries(self) -> dict[str, Indices]:
+        """Each set of facets once, under all of its names, such as "inlet (7)"."""
+        names: dict[bytes, list[str]] = {}
+        for name in sorted(self.boundaries, key=str.isdigit):
+            names.setdefault(self.boundaries[name].tobytes(), []).append(name)
+        return {
+            first + (f" ({', '.join(others)})" if others else ""): self.boundaries[first]
+            for first, *others in names.values()
+        }
+
     @cached_property
     def bounds(self) -> Array:
         """The least and greatest value of each coordinate, as (gdim, 2)."""

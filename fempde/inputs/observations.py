@@ -165,6 +165,10 @@ class Points:
     def __len__(self) -> int:
         return len(self.times)
 
+    @property
+    def columns(self) -> dict[str, Array]:
+        return {"t": self.times, **dict(zip("xyz", self.points.T))}
+
     def describe(self, row: int) -> str:
         """Where the user finds entry `row`, such as "points.csv, row 12"."""
         return f"{self.source}, row {self.rows[row]}"

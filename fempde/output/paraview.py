@@ -5,7 +5,7 @@ enough to write directly, in less time than meshio takes to import.
 """
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from html import escape
 from pathlib import Path
 
@@ -27,7 +27,9 @@ def write_fields(path: Path, layout: Layout, fields: Mapping[str, Array]) -> Non
     write_text(path, _grid(pieces, _geometry(pieces), values))
 
 
-def write_series(path: Path, layout: Layout, name: str, times: Array, fields: Array) -> None:
+def write_series(
+    path: Path, layout: Layout, name: str, times: Array, fields: Iterable[Array]
+) -> None:
     """A .pvd file that lists one .vtu file for each time, kept in a folder of the same name."""
     pieces = subdivide(layout.mesh, layout.detail)
     geometry, entries = _geometry(pieces), []

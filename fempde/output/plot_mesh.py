@@ -22,19 +22,8 @@ _FRAME = {"size": (6.4, 5.2), "box": (0.12, 0.12, 0.84, 0.72)}
 _PLAIN = "#eef2f6"
 
 
-def named_boundaries(mesh: Mesh) -> dict[str, Indices]:
-    """Each set of facets once, under all of its names, such as "inlet (7)"."""
-    names: dict[bytes, list[str]] = {}
-    for name in sorted(mesh.boundaries, key=str.isdigit):
-        names.setdefault(mesh.boundaries[name].tobytes(), []).append(name)
-    return {
-        first + (f" ({', '.join(others)})" if others else ""): mesh.boundaries[first]
-        for first, *others in names.values()
-    }
-
-
 def cells(ax: Axes | None, mesh: Mesh) -> Figure:
-    named = named_boundaries(mesh)
+    named = mesh.distinct_boundaries
     # Small boundaries go on top of large ones that include them.
     colours = chain(canvas.COLOURS, repeat(canvas.INK))
     coloured = sorted(zip(named.values(), colours), key=lambda each: -len(each[0]))

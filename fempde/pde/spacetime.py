@@ -75,12 +75,23 @@ class SpaceTimeField:
             fields[early + window.times] = self.level + window.coefficients @ window.vectors
         return fields[which]
 
+    def frames(self, times: ArrayLike) -> Iterator[Array]:
+        """The rows of `fields`, each made only when it is asked for."""
+        distinct, which = since(self.start, times)
+        early = int(distinct[0] == 0)
+        factors = {
+            early + row: (coefficients, window.vectors)
+            for window in self.windows(distinct[early:])
+            for row, coefficients in zip(window.times, window.coefficients)
+        }
+        for row in which:
+            if row in factors:
+                yield self.level + np.matmul(*factors[row])
+            else:
+                yield self.initial(self.space.nodes)
+
     def function(self, t: float) -> fem.Function:
         return self.space.function(self.fields([t])[0])
-
-    def whole(self, times: ArrayLike) -> tuple[Space, Array]:
-        """`fields` on a space that one rank holds whole, for drawing."""
-        return self.space.gathered(self.fields(times))
 
     def _pairs(
         self,
@@ -93,12 +104,7 @@ class SpaceTimeField:
         values = np.empty(len(place))
         for rows, coefficients, seen in self._seen(points, times, describe):
             inside = np.flatnonzero((which >= rows[0]) & (which <= rows[-1]))
-            if len(rows) * len(points) <= 2 * len(inside):
-                values[inside] = (coefficients @ seen)[which[inside] - rows[0], place[inside]]
-                continue
-            for part in np.array_split(inside, 1 + len(inside) // 50_000):
-                factors = coefficients[which[part] - rows[0]], seen[:, place[part]]
-                values[part] = np.einsum("nj,jn->n", *factors)
+            values[inside] = entries(coefficients, seen, which[inside] - rows[0], place[inside])
         return values
 
     def _seen(
@@ -111,6 +117,17 @@ class SpaceTimeField:
             seen = total(self.space.comm, Pattern.of(matrix).multiply(matrix.data, window.vectors))
             coefficients = np.column_stack([window.coefficients, np.ones(len(window.times))])
             yield early + window.times, coefficients, np.vstack([seen, 0 * seen[0] + self.level])
+
+
+def entries(left: Array, right: Array, rows: Indices, columns: Indices) -> Array:
+    """(left @ right)[rows, columns], without the whole product unless most of it is wanted."""
+    if len(left) * right.shape[1] <= 2 * len(rows):
+        return (left @ right)[rows, columns]
+    values = np.empty(len(rows))
+    for first in range(0, len(rows), 2000):  # so few that the copies stay in the cache
+        part = slice(first, first + 2000)
+        values[part] = np.einsum("nj,jn->n", left[rows[part]], right[:, columns[part]])
+    return values
 
 
 def as_points(points: ArrayLike, coordinates: int) -> Array:

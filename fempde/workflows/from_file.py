@@ -13,6 +13,7 @@ from fempde.inputs.observations import Observations, Points, read_points
 from fempde.inputs.options import TableOptions
 from fempde.inputs.problem_file import DomainSection, Exchange, ProblemFile
 from fempde.observe.design import Design
+from fempde.output.frames import Frames
 from fempde.parallel import Comm
 from fempde.pde.equation import Flux, Transfer
 from fempde.workflows.prior import Prior
@@ -86,7 +87,9 @@ def as_data(file: ProblemFile, readings: Observations) -> Observations:
     return replace(readings, noise=file.data.noise, position_sd=file.data.position_sd)
 
 
-def solved(file: ProblemFile, domain: Domain, at: Path | None, comm: Comm) -> SolveResult:
+def solved(
+    file: ProblemFile, domain: Domain, at: Path | None, comm: Comm, scratch: Path
+) -> SolveResult:
     """u at [truth]: fields at evenly spaced times, and values at the rows of the table `at`."""
     began = time.perf_counter()
     table = None if at is None else _rows(file, at)
@@ -97,16 +100,27 @@ def solved(file: ProblemFile, domain: Domain, at: Path | None, comm: Comm) -> So
     solution = true_problem_of(file, domain, horizon=horizon).solve(**truth, comm=comm)
     values = None if table is None else solution.at(table.points, table.times, table.describe)
     times = np.linspace(solution.start, horizon, FRAMES)
-    space, fields = solution.whole(times)
     return SolveResult(
-        space=space,
         times=times,
-        fields=fields,
+        frames=Frames(solution.space, solution.frames(times), scratch),
         table=table,
         values=values,
         theta=truth["theta"],
         seconds=time.perf_counter() - began,
     )
+
+
+def rows_within(file: ProblemFile, domain: Domain, path: Path) -> Points:
+    """The rows at which to predict, checked now so that a slip does not wait for a whole fit."""
+    table = _rows(file, path)
+    domain.mesh().locate(table.points, table.describe)
+    start = file.equation.start or (-np.inf if file.equation.initial == "data" else 0.0)
+    if table.times[first := int(table.times.argmin())] < start:
+        raise InputError(
+            f"{table.describe(first)}: the time {table.times[first]:g} is before the start, "
+            f"t = {start:g}"
+        )
+    return table
 
 
 def _last_time(file: ProblemFile, table: Points | None) -> float:

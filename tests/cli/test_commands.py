@@ -13,6 +13,8 @@ from cli.launch import FEMPDE, launch
 import fempde
 from fempde.cli.options import seconds
 
+BOX = "box = [[0, 1]]\nperiodic = true"
+
 
 def test_mesh_describes_the_domain_of_a_problem(command):
     ring.write(("periodic = true", "periodic = true\ncells = 10"))
@@ -52,6 +54,44 @@ def test_fit_finds_theta_and_extends_its_chains(command):
     np.testing.assert_array_equal(longer[:, : first.shape[1]], first)
 
 
+@pytest.mark.parametrize("options", ["--ess 200", "--method laplace"])
+def test_a_finished_fit_predicts_at_the_rows_of_each_table_that_it_is_given(command, options):
+    ring.write()
+    theta = json.loads(command(f"fit ring.toml {options} --json").stdout)["theta"]
+    for rows in 40, 3:
+        t, x = np.random.default_rng(rows).uniform(size=(2, rows)) * [[1.5], [1]]
+        pd.DataFrame({"x": x, "t": t}).to_csv("at.csv", index=False)
+        done = command(f"fit ring.toml {options} --at at.csv --json")
+        assert json.loads(done.stdout)["theta"] == theta
+        u = pd.read_csv("ring-fit/prediction.csv")
+        assert list(u) == ["t", "x", "mean", "sd", "lower", "upper"]
+        np.testing.assert_allclose(u[["t", "x"]].T, [t, x])
+        assert (abs(u["mean"] - ring.exact(t, x)) < 4 * u.sd).all()
+        assert (u.sd < ring.NOISE / 2).all()
+        np.testing.assert_allclose(u.upper - u.lower, 2 * 1.96 * u.sd, rtol=0.2)
+    assert "Finished before" in command(f"fit ring.toml {options} --at at.csv").stderr
+    assert "is an input" in command(f"fit ring.toml {options} --at ring-fit/prediction.csv").stderr
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"), [("0.5,1.5", "outside the domain"), ("-1,0.5", "before the start")]
+)
+def test_a_row_that_cannot_be_predicted_is_refused_before_the_fit(command, row, cause):
+    ring.write(("periodic = true", ""))
+    Path("at.csv").write_text(f"t,x\n0.5,0.5\n{row}\n")
+    done = command("fit ring.toml --at at.csv")
+    assert done.returncode == 2
+    assert done.stderr.startswith("Error: at.csv, row 3")
+    assert cause in done.stderr
+
+
+def test_a_fit_in_white_noise_states_n(command):
+    ring.write((ring.TEXT[ring.TEXT.index("[design]") :], "[design]\nn = 1e6"))
+    shown = command("fit ring.toml --simulated --method laplace").stdout
+    assert "n = 1e6" in shown
+    assert "noise sd" not in shown
+
+
 def test_a_result_in_doubt_is_written_and_exits_with_3(command):
     ring.write(('"2 + cos(2*pi*x)"', "2.0"))
     for _ in "first", "shown again":
@@ -78,6 +118,7 @@ def test_information_matches_the_closed_form(command):
         ("solve ring.toml", ("horizon", "boundary = { top = 1 }\nhorizon"), "ring.toml: "),
         ("simulate ring.toml", ('"2 + cos(2*pi*x)"', '"data"'), "give initial in [truth]"),
         ("simulate ring.toml", (ring.TEXT[ring.TEXT.index("[design]") :], ""), "a [design]"),
+        ("mesh ring.toml", (BOX, 'mesh = "readings.csv"\ncells = 4'), "cells applies to a box"),
         ("solve ring.toml --at absent.csv", ("", ""), "absent.csv does not exist"),
         ("fit ring.toml --ranks-per-chain 2", ("", ""), "cannot be made from 1 rank"),
         ("fit ring.toml --max-time soon", ("", ""), "'soon' is not a time"),

@@ -8,6 +8,7 @@ from output import made_up
 
 from fempde.domain.simplex import edge_vectors, volume_factor
 from fempde.inputs.observations import Points
+from fempde.output.frames import Frames
 from fempde.output.layout import Layout
 from fempde.output.paraview import write_fields
 from fempde.output.views import view
@@ -66,9 +67,8 @@ def test_a_solution_is_a_series_and_a_table_in_the_order_asked(tmp_path):
     space, times = Space(made_up.box(1, 3), 2), np.array([0, 1 / 3])
     table = Points(np.array([0.3, 0.1]), np.array([[0.9], [0.2]]), "at.csv", np.arange(2))
     fields, values = np.outer(1 + times, space.nodes[:, 0]), np.array([np.pi, 1 / 7])
-    SolveResult(
-        seconds=0, space=space, times=times, fields=fields, table=table, values=values
-    ).save(tmp_path)
+    frames = Frames(space, fields)
+    SolveResult(seconds=0, times=times, frames=frames, table=table, values=values).save(tmp_path)
     steps = list(ElementTree.parse(tmp_path / "solution.pvd").iter("DataSet"))
     assert [float(step.get("timestep")) for step in steps] == [0, 1 / 3]
     last = meshio.read(tmp_path / steps[-1].get("file"))

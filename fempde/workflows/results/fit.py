@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from fempde.arrays import Array
 from fempde.bayes.estimate import Estimate
 from fempde.errors import InputError
-from fempde.inputs.observations import Observations
+from fempde.inputs.observations import Observations, Points
 from fempde.inputs.readings import real
 from fempde.output.layout import Layout
 from fempde.output.report import Section
@@ -49,7 +49,7 @@ class ErrorBudget:
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """u by (time, point), with its pointwise credible band."""
+    """u with its pointwise credible band."""
 
     mean: Array
     sd: Array
@@ -90,7 +90,8 @@ class FitResult(Result):
     observations: Observations  # as fitted: a large image is binned
     fitted: Array  # one for each of those readings, without the sensors' offsets
     offsets: Array  # one for each sensor
-    predictor: Callable[[Array, Array, float], Prediction] | None = None
+    predictor: Callable[[Array, Array, float, bool], Prediction] | None = None
+    predicted: tuple[Points, Prediction] | None = None  # what `save` writes to prediction.csv
     truth: Truth | None = None
 
     @property
@@ -113,7 +114,16 @@ class FitResult(Result):
         return misfit / ((self.noise.sd or 1) * shape)
 
     def predict(self, points: ArrayLike, times: ArrayLike, level: float = 0.95) -> Prediction:
-        """u at every time and point, with a band that holds `level` of its posterior."""
+        """u by (time, point), with a band that holds `level` of its posterior."""
+        return self._predict(points, times, level, paired=False)
+
+    def predict_at(self, points: ArrayLike, times: ArrayLike, level: float = 0.95) -> Prediction:
+        """Like `predict`, with one time for each point."""
+        return self._predict(points, times, level, paired=True)
+
+    def _predict(
+        self, points: ArrayLike, times: ArrayLike, level: float, paired: bool
+    ) -> Prediction:
         if self.predictor is None:
             raise InputError(
                 "This result cannot predict: a saved result does not hold the equation's data. "
@@ -121,7 +131,7 @@ class FitResult(Result):
             )
         if not 0 < level < 1:
             raise InputError(f"level must be between 0 and 1, such as 0.95, not {level}.")
-        return self.predictor(real(points, "points"), real(times, "times").ravel(), level)
+        return self.predictor(real(points, "points"), real(times, "times").ravel(), level, paired)
 
     def plot_theta(self, ax: Axes | None = None) -> Figure:
         """The posterior of theta, against the normal law that the theory predicts."""

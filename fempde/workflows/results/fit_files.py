@@ -1,4 +1,4 @@
-"""What a fit writes: its keys of summary.json, posterior.nc and the fields for ParaView."""
+"""What a fit writes: its keys of summary.json, posterior.nc, fields for ParaView, predictions."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fempde.bayes.estimate import Estimate
+from fempde.output.files import write_table
 from fempde.output.netcdf import Group, layout_group, observations_group, write_groups
 from fempde.output.paraview import write_fields
 
@@ -36,6 +37,7 @@ def facts(result: FitResult) -> dict[str, Any]:
         "absorption": absorption,
         "readings": len(result.observations),
         "sensors": len(result.observations.sensors),
+        "n": result.observations.n,
         **_record(result),
     }
 
@@ -83,4 +85,9 @@ def write(result: FitResult, folder: Path) -> None:
         if direction is not None:
             fields["least_favourable_direction"] = direction
         write_fields(folder / "absorption.vtu", layout, fields)
+    if result.predicted is None:
+        (folder / "prediction.csv").unlink(missing_ok=True)
+    else:
+        table, prediction = result.predicted
+        write_table(folder / "prediction.csv", table.columns | asdict(prediction))
     write_groups(folder / "posterior.nc", groups)

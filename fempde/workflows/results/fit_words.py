@@ -44,12 +44,11 @@ def overview(result: FitResult) -> dict[str, str]:
     if result.ess is not None:
         rhat = "" if result.rhat is None else f", R-hat {result.rhat:.3f}"
         method = f"{result.ess:,.0f} effective samples{rhat}"
-    origin = "learned" if result.noise.learned else "stated"
     return {
         "D": _estimate(result.D),
         "theta = 2D": _estimate(result.theta),
         "absorption f": _absorption(result),
-        "noise sd": f"{shown(result.noise.sd)}, {origin}",
+        **_noise(result),
         "posterior": method,
         "mesh": f"{counted(result.unknowns, 'unknown')}, bias {shown(result.mesh_bias, 2)} sd",
     }
@@ -91,8 +90,9 @@ def sections(result: FitResult, figures: dict[str, Figure]) -> list[Section]:
         return {captions[name]: figures[name] for name in names if name in figures}
 
     readings = result.observations
+    white = f"white noise with n = {shown(readings.n)}, drawn as " if readings.n else ""
     data = (
-        f"From {readings.source}: {counted(len(readings), 'reading')}, at "
+        f"From {readings.source}: {white}{counted(len(readings), 'reading')}, at "
         f"{counted(len(readings.sensors), 'place')} and {counted(len(readings.times), 'time')}. "
         f"The root mean square residual is {np.sqrt(np.mean(result.residuals**2)):.2f} noise sd."
     )
@@ -107,6 +107,13 @@ def sections(result: FitResult, figures: dict[str, Figure]) -> list[Section]:
     ]
     diagnostics = Section("Diagnostics", figures=pick("trace"), tables=_diagnostics(result))
     return [*(section for section in pictured if section.figures), diagnostics]
+
+
+def _noise(result: FitResult) -> dict[str, str]:
+    if n := result.observations.n:  # the sd of its readings only reflects their quadrature
+        return {"white noise": f"n = {shown(n)}"}
+    origin = "learned" if result.noise.learned else "stated"
+    return {"noise sd": f"{shown(result.noise.sd)}, {origin}"}
 
 
 def _interval(estimate: Estimate) -> str:
@@ -172,7 +179,7 @@ def _diagnostics(result: FitResult) -> list[Table]:
         "Modes of f": result.modes or None,
         "Bias from the mesh, in sd": result.mesh_bias,
         "Identifiable": result.identifiable,
-        f"Noise sd, {'learned' if noise.learned else 'stated'}": noise.sd,
+        **{name.capitalize(): text for name, text in _noise(result).items()},
         "Its correlation time": noise.correlation_time or None,
         "Sd of the sensors' offsets": noise.offset_sd or None,
     }

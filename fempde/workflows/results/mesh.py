@@ -6,6 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fempde.domain.mesh import Mesh
 from fempde.inputs.messages import counted
 from fempde.output.digits import shown
@@ -56,14 +58,16 @@ class MeshResult(Result):
 
     def _overview(self) -> dict[str, str]:
         mesh = self.mesh
-        named = [
-            f"{name} ({counted(len(each), 'facet')})" for name, each in mesh.boundaries.items()
-        ]
+        parts = mesh.distinct_boundaries
+        named = [f"{name}: {counted(len(each), 'facet')}" for name, each in parts.items()]
+        covered = np.unique(np.vstack([mesh.exterior[:0], *parts.values()]), axis=0)
+        if others := len(mesh.exterior) - len(covered):
+            named.append(f"{counted(others, 'facet')} without a name")
         return {
             "dimension": f"{mesh.dimension}{'' if mesh.joined is None else ', periodic'}",
             "vertices": shown(mesh.vertex_count),
             "extent": " x ".join(f"[{low:.6g}, {high:.6g}]" for low, high in mesh.bounds),
-            "boundaries": ", ".join(named) or "none named",
+            "boundaries": "; ".join(named) or "none",
         }
 
     def _plots(self) -> list[Plot]:

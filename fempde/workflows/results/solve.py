@@ -11,7 +11,7 @@ from fempde.inputs.messages import counted
 from fempde.inputs.observations import Points
 from fempde.output.digits import shown
 from fempde.output.files import write_table
-from fempde.output.layout import Layout
+from fempde.output.frames import Frames
 from fempde.output.paraview import write_series
 from fempde.workflows.results.base import Plot, Result, both_names
 from fempde.workflows.results.drawing import Drawing
@@ -20,16 +20,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from fempde.pde.space import Space
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SolveResult(Result):
     command, title, has_report = "solve", "Solution", False
 
-    space: Space  # whole on this rank
     times: Array
-    fields: Array  # (times, dofs)
+    frames: Frames  # so the result can be shown and saved on rank 0 alone
     table: Points | None = None  # the rows at which u was asked for
     values: Array | None = None  # u at each of those rows
     theta: float | None = None
@@ -37,29 +34,31 @@ class SolveResult(Result):
     def plot_solution(self, ax: Axes | None = None, step: int = -1) -> Figure:
         """u at `times[step]`."""
         label = f"u at t = {shown(self.times[step])}"
-        return Drawing(Layout.of(self.space)).field(ax, self.fields[step], label)
+        return Drawing(self.frames.layout).field(ax, self.frames[step], label)
 
     @property
     def headline(self) -> str:
+        lows, highs = zip(*((frame.min(), frame.max()) for frame in self.frames))
         return (
             f"Up to t = {shown(self.times.max(), 6)}, u lies between "
-            f"{shown(self.fields.min(), 6)} and {shown(self.fields.max(), 6)}."
+            f"{shown(min(lows), 6)} and {shown(max(highs), 6)}."
         )
 
     def _facts(self) -> dict[str, Any]:
         return {
             "theta": self.theta,
             "D": self.theta and self.theta / 2,
-            "unknowns": self.space.unknowns,
-            "degree": self.space.degree,
-            "cells": len(self.space.mesh.cells),
+            "unknowns": self.frames.unknowns,
+            "degree": self.frames.layout.element.degree,
+            "cells": len(self.frames.layout.mesh.cells),
             "times": self.times,
             "rows": 0 if self.table is None else len(self.table),
         }
 
     def _overview(self) -> dict[str, str]:
+        degree = self.frames.layout.element.degree
         lines = both_names(self.theta) | {
-            "mesh": f"{counted(self.space.unknowns, 'unknown')} of degree {self.space.degree}",
+            "mesh": f"{counted(self.frames.unknowns, 'unknown')} of degree {degree}",
             "fields": counted(len(self.times), "time"),
         }
         return lines | ({} if self.table is None else {"table": counted(len(self.table), "row")})
@@ -68,11 +67,8 @@ class SolveResult(Result):
         return [self.plot_solution]
 
     def _write(self, folder: Path) -> None:
-        write_series(folder / "solution.pvd", Layout.of(self.space), "u", self.times, self.fields)
+        write_series(folder / "solution.pvd", self.frames.layout, "u", self.times, self.frames)
         if self.table is not None and self.values is not None:
-            places = dict(zip("xyz", self.table.points.T))
-            write_table(
-                folder / "solution.csv", {"t": self.table.times, **places, "u": self.values}
-            )
+            write_table(folder / "solution.csv", self.table.columns | {"u": self.values})
         else:
             (folder / "solution.csv").unlink(missing_ok=True)
