@@ -4,6 +4,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from dolfinx import mesh
+from mpi4py import MPI
 
 import fempde
 from fempde.inputs.problem_file import read_problem_file
@@ -48,6 +50,25 @@ def test_the_api_examples_run_and_agree(tmp_path, monkeypatch):
     assert names["result"].theta.sd == pytest.approx(names["judged"].predicted_sd, rel=0.3)
     given = {"fempde": fempde, "problem": names["problem"], "readings": names["readings"]}
     assert run_examples("docs/batch.md", **given)["result"].ess >= 1000
+
+
+def test_the_mesh_examples_make_the_domains_that_they_describe(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("plate.geo").write_text(blocks("docs/meshes.md", "geo")[0])
+    square = mesh.create_unit_square(MPI.COMM_SELF, 3, 3)
+    left = mesh.locate_entities_boundary(square, 1, lambda x: x[0] < 1e-9)
+    tags = mesh.meshtags(square, 1, left, 7)
+    names = run_examples("docs/meshes.md", mesh=square, facet_tags=tags)
+    areas = [names[name].mesh().measure for name in ("strip", "disk", "part", "own")]
+    assert areas == pytest.approx([2, np.pi, 2 - 0.04 * np.pi, 1], rel=1e-3)
+    assert list(names["part"].mesh().distinct_boundaries) == ["heater (1)", "cold end (2)"]
+    assert len(names["own"].mesh().boundaries["7"]) == 3
+
+
+def test_the_stochastic_example_finds_its_diffusivity():
+    names = run_examples("docs/stochastic.md")
+    for low, high in names["augmented"], names["credible"]:
+        assert abs((low + high) / 2 - 0.1) < high - low < 0.02
 
 
 def test_the_loggers_problem_file_reads_a_loggers_table(tmp_path):
