@@ -76,6 +76,11 @@ def rows():
     yield constant
     yield replace(constant, name="rod, f varying too", absorption="3e-4 + 4e-3*x")
 
+    wave = {"left": "40 + 2*sin(2*pi*t/33)", "right": "31.28 + 0.1*sin(2*pi*t/33 + 1)"}
+    waving = Problem(bar, initial="40 - 29*x", boundary=wave, **record)
+    quick = replace(logger, times=np.arange(0, 1500, 3.0), correlation=0.3)
+    yield replace(constant, name="rod, 45 periods", design=quick, theta=4e-3, truth=waving)
+
     field = Domain.box([[0, 1], [0, 1]])
     frames = Design.grid(24, np.linspace(0, 1, 21), noise=0.05)
     for name, spot, f in (
@@ -85,6 +90,14 @@ def rows():
         bleached = Problem(field, initial=f"1 - 0.7*{spot}", horizon=1)
         inferred = Problem(field, initial="data", horizon=1)
         yield Row(name, inferred, frames, 0.04, f, "laplace", 100, 0.9, bleached)
+
+    warmed = Problem(
+        field, initial="1 + 8*x*(1 - x)*y*(1 - y)", boundary="1 + x*y*sin(4*t)", horizon=1
+    )
+    plate = Problem(field, initial="data", boundary="data", horizon=1)
+    side = np.linspace(0, 1, 7)
+    lattice = Design.grid([(x, y) for x in side for y in side], np.linspace(0, 1, 21), noise=0.02)
+    yield Row("plate, all from data", plate, lattice, 0.1, "0.5 + x", "laplace", 100, 0.9, warmed)
 
 
 def main(prefixes):

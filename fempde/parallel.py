@@ -44,14 +44,16 @@ class Groups:
         """This group as a world of its own, for a job that it runs without the others."""
         return Groups(self.within, self.within, MPI.COMM_SELF)
 
-    def map[Job, Result](self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> list[Result]:
-        """`work` of every job, in order and on every rank. The groups take the jobs in turn."""
-        jobs, count = list(jobs), self.across.size
-        mine = [work(job) for job in jobs[self.across.rank :: count]]
+    def map[Task, Result](
+        self, work: Callable[[Task], Result], tasks: Iterable[Task]
+    ) -> list[Result]:
+        """`work` of every task, in order and on every rank. The groups take them in turn."""
+        tasks, count = list(tasks), self.across.size
+        mine = [work(task) for task in tasks[self.across.rank :: count]]
         if count == 1:
             return mine
         shares = self.across.allgather(mine)
-        return [shares[index % count][index // count] for index in range(len(jobs))]
+        return [shares[index % count][index // count] for index in range(len(tasks))]
 
 
 @cache

@@ -22,9 +22,10 @@ def learn(
         free = prior.whole.clip(hyper + 1e-3 * np.sign(score)) != hyper
         step = np.zeros(len(hyper))
         step[free] = np.linalg.solve(information[np.ix_(free, free)], score[free])
-        if score @ step < 0.02:
+        if score @ step < max(0.02, 0.005 * len(hyper)):
             break
-        step /= max(1, np.abs(step).max() / 1.5)
+        short = np.clip(step, -1.5, 1.5)
+        step = short if score @ short > 0 else step * 1.5 / np.abs(step).max()
         for length in (1, 0.4, 0.1):
             value, trial = attempt(moved := prior.whole.clip(hyper + length * step))
             if value > best:

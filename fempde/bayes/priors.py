@@ -10,6 +10,15 @@ import numpy as np
 from fempde.arrays import Array
 
 REACH = 2.5
+BAND = 6  # modes
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A positive hyperparameter: log-normal, with this sd in its log. With none it is fixed."""
+
+    median: float
+    spread: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,34 +40,54 @@ class Block:
         return Block(mean, lambda hyper: log_variance)
 
     @staticmethod
-    def scaled(sd: Array, guess: float, spread: float) -> "Block":
-        """Centred coordinates with these sds times one factor, whose log is learned."""
-        hyperprior = np.array([guess]), np.array([spread])
-        return Block(0 * sd, lambda hyper: 2 * (hyper[0] + np.log(sd)), *hyperprior)
+    def scaled(sd: Array, factor: Scale) -> "Block":
+        """Centred coordinates with these sds times one factor."""
+        return Block(0 * sd, lambda hyper: 2 * (hyper[0] + np.log(sd)), *_hyperprior([factor]))
 
     @staticmethod
     def matern(
-        eigenvalues: Array, level: tuple[float, float], guess: Array, spread: Array
+        eigenvalues: Array,
+        level: tuple[float, float],
+        amplitude: Scale,
+        length: Scale,
+        alpha: Scale,
     ) -> "Block":
         """A constant of mean and sd `level`, and modes of variance ~ (1 + length^2 lam)^-alpha.
 
-        `guess` and `spread` are for the logs of the amplitude (the root mean square of the
-        field about its mean), the length and alpha. One whose spread is 0 is not learned.
+        The amplitude is the root mean square of the field about its mean.
         """
-        mean, first = np.r_[level[0], np.zeros(len(eigenvalues) - 1)], 2 * np.log(level[1])
-        learned = (spread > 0) & (len(eigenvalues) > 1)
+        mean = np.r_[level[0], np.zeros(len(eigenvalues) - 1)]
+        if len(mean) == 1:
+            return Block.fixed(mean, level[1])
+        guess, spread = _hyperprior([amplitude, length, alpha])
+        learned = spread > 0
 
         def log_variance(hyper: Array) -> Array:
-            logs, values = guess.copy(), np.empty(len(eigenvalues))
+            logs = guess.copy()
             logs[learned] = hyper
-            values[0] = first
-            if len(values) > 1:
-                shape = -np.exp(logs[2]) * np.log1p(np.exp(2 * logs[1]) * eigenvalues[1:])
-                shape = np.maximum(shape - shape[0], -200)
-                values[1:] = 2 * logs[0] + shape - np.log(np.exp(shape).sum())
-            return values
+            size, reach, power = np.exp(logs)
+            shape = -power * np.log1p(reach**2 * eigenvalues[1:])
+            shape = np.maximum(shape - shape[0], -200)
+            modes = shape + np.log(size**2 / np.exp(shape).sum())
+            return np.concatenate([[2 * np.log(level[1])], modes])
 
         return Block(mean, log_variance, guess[learned], spread[learned])
+
+    @staticmethod
+    def spectrum(count: int, level_sd: float, first: Scale) -> "Block":
+        """A constant, and modes whose sd is learned band by band about first/k.
+
+        A smooth law would not do for a periodic signal. To reach its peak it gives every other
+        mode too much variance, and integrating those out then biases what is left.
+        """
+        knots = np.r_[1, 3, np.arange(BAND, count + BAND - 1, BAND)]
+        hats = np.array([np.interp(np.arange(1, count), knots, row) for row in np.eye(len(knots))])
+        guesses = [Scale(first.median / knot, first.spread) for knot in knots]
+
+        def log_variance(hyper: Array) -> Array:
+            return 2 * np.concatenate([[np.log(level_sd)], hyper @ hats])
+
+        return Block(np.zeros(count), log_variance, *_hyperprior(guesses))
 
     def clip(self, hyper: Array) -> Array:
         return np.clip(hyper, self.guess - REACH * self.spread, self.guess + REACH * self.spread)
@@ -111,6 +140,10 @@ class BlockPrior:
             own = self.hyper_places[name]
             slopes[self.places[name], own] = block.slopes(hyper[own])
         return slopes
+
+
+def _hyperprior(scales: list[Scale]) -> tuple[Array, Array]:
+    return np.log([each.median for each in scales]), np.array([each.spread for each in scales])
 
 
 def _places(sizes: dict[str, int]) -> dict[str, slice]:

@@ -155,6 +155,7 @@ class PriorSection(ThetaSection):
     kind: Literal["learned", "rescaled"] = "learned"
     alpha: Positive | None = None
     amplitude: Positive | None = None
+    typical: Positive | None = None
     length: Positive | None = None
     n: Positive | None = None
     modes: Count | None = None

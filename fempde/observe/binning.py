@@ -20,26 +20,36 @@ def binned(readings: Observations) -> tuple[Observations, sp.csr_array | None]:
     The bins' `sd` is relative to that of one reading where the readings state none.
     """
     sensors, times = len(readings.sensors), len(readings.times)
-    if sensors <= MOST_SENSORS or len(readings) < 0.9 * sensors * times or readings.position_sd:
+    if sensors <= MOST_SENSORS or len(readings) < 0.5 * sensors * times or readings.position_sd:
         return readings, None
     home = _homes(readings.sensors)
-    slot = (home * times).astype(np.int32)[readings.sensor_index] + readings.time_index
     precision = None if readings.sd is None else readings.sd**-2.0
-    weighted = readings.values if precision is None else readings.values * precision
-    weight, sums = np.bincount(slot, precision), np.bincount(slot, weighted)
-    used = np.flatnonzero(weight)
-    share = np.bincount(readings.sensor_index, precision).astype(float)
+    share = np.bincount(readings.sensor_index, precision) / np.bincount(readings.sensor_index)
     share /= np.bincount(home, share)[home]
-    bins = sp.csr_array((share, (home, np.arange(sensors))))
-    stated = 1.0 if precision is not None else readings.noise or 1.0
+    weights = share[readings.sensor_index]
+    slot = (home * times)[readings.sensor_index] + readings.time_index
+    # A gap would move its bin's centre, which on a slope is a large error. So the bin waits.
+    whole = np.flatnonzero(np.abs(np.bincount(slot, weights) - 1) < 1e-9)
+    count = int(home.max()) + 1
+    if len(whole) < 0.2 * count * times:
+        return readings, None
+    sd = (readings.noise or 1.0) if readings.sd is None else readings.sd
+    used, index = np.unique(whole // times, return_inverse=True)
+    frames, frame = np.unique(whole % times, return_inverse=True)
+    bins = sp.csr_array((share, (home, np.arange(sensors))))[used]
+    left_out = (
+        f"{1 - len(whole) / (count * times):.1%} of the bins' means had gaps, and were left out."
+    )
     means = replace(
         readings,
         sensors=bins @ readings.sensors,
-        sensor_index=(used // times).astype(np.int32),
-        time_index=(used % times).astype(np.int32),
-        values=sums[used] / weight[used],
-        sd=stated / np.sqrt(weight[used]),
+        times=readings.times[frames],
+        sensor_index=index.astype(np.int32),
+        time_index=frame.astype(np.int32),
+        values=np.bincount(slot, weights * readings.values)[whole],
+        sd=np.sqrt(np.bincount(slot, np.square(weights * sd))[whole]),
         noise=None,
+        notes=readings.notes + (left_out,) * (len(whole) < count * times),
         first_rows=None,
         sensor_names=None,
     )

@@ -19,6 +19,7 @@ from fempde.pde.boundary_modes import WaveResponse
 from fempde.pde.expansion import Expansion
 from fempde.pde.forcing import Forcing
 from fempde.pde.propagator import Propagator, Trajectory
+from fempde.pde.solvers import SolverFailure
 from fempde.pde.system import System
 
 
@@ -85,6 +86,9 @@ class Evaluation:
         if isinstance(absorption, AbsorptionField):
             self._F = model.system.sample(self._parts["absorption"] @ absorption.modes)
             absorption = absorption.link(self._F)
+            # Without a link, a step may ask for growth faster than the series can follow.
+            if model.system.comm.allreduce(model.expansion.tau * absorption.min(initial=0) < -0.5):
+                raise SolverFailure("f is too far below zero")
         self.absorption: Array = absorption
         self.sensors = model.sensors
         if len(shifts := self._parts["positions"]):

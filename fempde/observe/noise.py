@@ -91,4 +91,5 @@ def typical_gap(panels: list[Panel]) -> float:
 
 
 def _thinned(panel: Panel, every: int) -> Panel:
-    return Panel(panel.sensors, *(rows[::every] for rows in list(vars(panel).values())[1:]))
+    rows = {name: each[::every] for name, each in vars(panel).items() if name != "sensors"}
+    return Panel(panel.sensors, **rows)

@@ -5,7 +5,7 @@ Nothing here involves theta or f, so an expansion is chosen once and serves a wh
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -31,13 +31,10 @@ class Expansion:
     def rates(self) -> Array:
         return _rates(np.pi * np.arange(self.terms) / (2 * self.terms - 1), self.tau)
 
-    @cached_property
+    @property
     def to_series(self) -> Array:
         """Values at `rates`, times this matrix, are the coefficients of T_j(2z - 1)."""
-        j = np.arange(self.terms)
-        halves = np.where(j == 0, 0.5, 1.0)
-        cosines = np.cos(2 * np.pi * np.outer(j, j) / (2 * self.terms - 1))
-        return 4 / (2 * self.terms - 1) * cosines * np.outer(halves, halves * (-1.0) ** j)
+        return _to_series(self.terms)
 
     def coefficients(self, response: Response, times: Array) -> Array:
         """c_j(t), by (time, term, input)."""
@@ -52,7 +49,7 @@ class Expansion:
         for _ in range(3):
             tau, nodes, terms = _best_tau(response, sizes, times[some], tolerance, tau)
             if len(some) == len(times):
-                return Expansion(tau, int(np.ceil(terms)))
+                return Expansion(tau, min(int(np.ceil(terms)), nodes))
             parts = np.array_split(times, 1 + len(times) * len(sizes) * nodes // 4_000_000)
             needs = np.concatenate(
                 [_needs(response, sizes, t, tolerance, tau, nodes) for t in parts]
@@ -60,7 +57,7 @@ class Expansion:
             if needs.max() <= terms + 2:
                 break
             some = np.union1d(some, np.argsort(needs)[-4:])  # times just after a jump
-        return Expansion(tau, int(np.ceil(needs.max())))
+        return Expansion(tau, min(int(np.ceil(needs.max())), nodes))
 
 
 def _best_tau(
@@ -93,7 +90,21 @@ def _needs(
     count = np.maximum((tails > tolerance).sum(axis=1), 2)
     padded = np.column_stack([tails, np.full(len(times), 1e-3 * tolerance)])
     above, below = (np.log(padded[np.arange(len(times)), count - k] / tolerance) for k in (1, 0))
-    return count - 1 + np.clip(above / np.maximum(above - below, 1e-12), 1e-3, 1)
+    needs = count - 1 + np.clip(above / np.maximum(above - below, 1e-12), 1e-3, 1)
+    # With too small a tau all that is slow lies past the last node, and the tail looks empty.
+    slow = 1e-3 / times[-1]
+    chebyshev = np.cos(np.arange(nodes) * np.arccos((1 - tau * slow) / (1 + tau * slow)))
+    miss = values @ (trial.to_series @ chebyshev) - response(times, np.array([slow]), tau)[..., 0]
+    excess = np.abs(miss) @ sizes / (4 * tolerance)
+    return np.where(excess > 1, nodes + np.log(np.maximum(excess, 1)), needs)
+
+
+@lru_cache(maxsize=8)
+def _to_series(terms: int) -> Array:
+    j = np.arange(terms)
+    halves = np.where(j == 0, 0.5, 1.0)
+    cosines = np.cos(2 * np.pi * np.outer(j, j) / (2 * terms - 1))
+    return 4 / (2 * terms - 1) * cosines * np.outer(halves, halves * (-1.0) ** j)
 
 
 def _rates(angles: Array, tau: float) -> Array:

@@ -1,6 +1,7 @@
 """Fields as users give them (numbers, formulas, callables, dolfinx Functions), in one form."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
@@ -24,6 +25,7 @@ class Field:
     name: str
     rule: Callable[[Array, Array], Any]  # of x (3, points) and t (times, 1)
     varies_in_time: bool = False
+    formula: str = ""
 
     def __call__(self, points: Array) -> Array:
         return self.over(points, np.zeros(1))[0]
@@ -47,6 +49,24 @@ class Field:
                 f"{self.name} is {values[time, point]} at {place(points[point])}{when}"
             )
         return values
+
+    def moments(self, points: Array, start: float, span: float) -> Array:
+        """Times since the start at which a pulse may hide from a coarse scan.
+
+        They are the kinks in a fine scan of a few points, and the numbers in a formula.
+        """
+        if not self.varies_in_time or not len(points):
+            return np.zeros(0)
+        count = 50_000 if self.formula else 4000  # a callable costs a call for each time
+        times = span * (np.arange(count) + 0.5) / count
+        some = points[np.unique(np.linspace(0, len(points) - 1, 12).astype(int))]
+        bends = np.abs(np.diff(self.over(some, start + times), 2, axis=0)).max(axis=1)
+        sharpest = np.argsort(bends)[-2000:]
+        kinks = times[1 + sharpest[bends[sharpest] > 100 * np.median(bends)]]
+        numbers = np.array(re.findall(r"\d*\.?\d+(?:[eE][-+]?\d+)?", self.formula), dtype=float)
+        marks = np.unique(np.clip(np.r_[0, numbers - start], 0, span))
+        found = np.r_[kinks, marks, (marks[1:] + marks[:-1]) / 2]
+        return found[(found > 0) & (found < span)]
 
     def at_least(self, lowest: float, points: Array) -> Array:
         """The values, none of which may be below `lowest`."""
@@ -102,7 +122,7 @@ def _from_formula(formula: Formula, name: str) -> Field:
         known = {"x": x[0], "y": x[1], "z": x[2], "t": t}
         return formula(**{key: known[key] for key in formula.names})
 
-    return Field(f'{name} = "{formula.text}"', rule, "t" in formula.names)
+    return Field(f'{name} = "{formula.text}"', rule, "t" in formula.names, formula.text)
 
 
 def _from_function(function: fem.Function, name: str) -> Field:

@@ -30,7 +30,7 @@ class Forcing:
         space, start = system.space, equation.start
         initial, peak = np.zeros(space.size), 0.0
         if equation.initial is not None:
-            rule = space.integrator(2 * space.degree + 2)
+            rule = space.fine
             excess = equation.initial(rule.points) - equation.ambient
             initial = system.project(rule.load(excess)[None])[0]
             peak = max(space.comm.allgather(float(np.abs(excess).max(initial=0))))
@@ -55,7 +55,11 @@ class Forcing:
             rules = space.facet_integrators(condition.facets(space.mesh))
             forcing = forcing._loaded(space.comm, condition.field, rules, start, span, tolerance)
         if equation.source is not None:
-            rules = [space.integrator(2 * space.degree + 2)]
+            rules = [
+                space.integrator(2 * space.degree + 2)
+                if equation.source.varies_in_time
+                else space.fine
+            ]
             forcing = forcing._loaded(space.comm, equation.source, rules, start, span, tolerance)
         return forcing
 
@@ -118,7 +122,10 @@ def _factors(
     count = sum(len(points) for _, points in pieces)
     if count and any(field.varies_in_time for field, _ in parts):
         names = " or ".join(field.name for field, _ in parts if field.varies_in_time)
-        factors, signals = separate(sample, count, span, tolerance, names)
+        moments = np.concatenate([field.moments(points, start, span) for field, points in pieces])
+        # Far from zero, as with seconds since 1970, t itself is known to fewer digits.
+        tolerance = max(tolerance, 1e3 * float(np.spacing(abs(start) + span)) / span)
+        factors, signals = separate(sample, count, span, tolerance, names, moments)
     else:
         factors, signals = sample(np.zeros(1)), constant(span)
         factors = factors[factors.any(axis=1)]

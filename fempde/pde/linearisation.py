@@ -37,7 +37,13 @@ class Projection:
 
 class Linearisation:
     def __init__(
-        self, system: SparseSystem, equation: Equation, theta: float, absorption: Field, span: float
+        self,
+        system: SparseSystem,
+        equation: Equation,
+        theta: float,
+        absorption: Field,
+        span: float,
+        pieces: int = 1,
     ) -> None:
         self.system, self.space, self.theta, self.start = (
             system,
@@ -48,12 +54,14 @@ class Linearisation:
         self._f = absorption.at_least(0, self.space.interior.points)
         mean = total(system.comm, self.space.interior.load(self._f).sum(keepdims=True)).item()
         rate = 10 * theta / self.space.mesh.diameter**2 + mean / system.measure / 3
-        self.times, self.weights = over_time(span, 1 / rate)
+        self.pieces = pieces
+        self.times, self.weights = over_time(span, 1 / rate, pieces)
         self._forcing = forcing = Forcing.of(system, equation, span, TOLERANCE / 30)
         # The first nodes have almost no weight, and to be exact at them would double the cost.
-        times = np.unique(np.maximum(self.times, min(span, 1 / rate) / 100))
+        self._earliest = min(span, 1 / rate) / 300
+        times = np.unique(np.maximum(self.times, self._earliest))
         self._expansion = Expansion.choose(forcing.response, forcing.sizes, times, TOLERANCE)
-        self._coefficients = self._expansion.coefficients(forcing.response, self.times)
+        self._coefficients = self._series(self.times)
         propagator = Propagator(system, self._expansion, theta, self._f)
         self._trajectory = Trajectory(propagator, forcing, forcing.initial)
 
@@ -107,8 +115,7 @@ class Linearisation:
         vectors = self._trajectory.tangent(np.ones(1), -self.system.sample(gamma[None]))
 
         def windows(times: Array) -> Iterator[Window]:
-            series = self._expansion.coefficients(self._forcing.response, times)
-            rows = np.arange(len(times))
+            series, rows = self._series(times), np.arange(len(times))
             yield Window(rows, series.reshape(len(rows), -1), vectors.reshape(-1, self.space.size))
 
         return SpaceTimeField(self.space, windows, as_field(0.0, "score"), self.start)
@@ -121,6 +128,11 @@ class Linearisation:
         gamma = -(self.weights @ (laplacian * u)) / (2 * self.weights @ u**2 + 1e-300)
         rest = self._tangent(np.ones(1), -gamma[None])[0]
         return float(self.inner(rest, rest))
+
+    def _series(self, times: Array) -> Array:
+        return self._expansion.coefficients(
+            self._forcing.response, np.maximum(times, self._earliest)
+        )
 
     def _tangent(self, dtheta: Array, dabsorption: Array) -> Array:
         vectors = self._trajectory.tangent(dtheta, dabsorption)

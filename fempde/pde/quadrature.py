@@ -53,15 +53,19 @@ def over_facet(mesh: Mesh, cells: Indices, facet: int, degree: int) -> Quadratur
     return Quadrature(reference, x.reshape(-1, x.shape[-1]), weights * _volume(jacobian @ edges.T))
 
 
-def over_time(span: float, quick: float = np.inf) -> tuple[Array, Array]:
-    """Gauss nodes and weights on (0, span), in the square root of t to resolve a fast start.
+def over_time(span: float, quick: float = np.inf, pieces: int = 1) -> tuple[Array, Array]:
+    """Gauss nodes and weights on equal pieces of (0, span), in sqrt(t) on the first.
 
-    When u changes on a time scale `quick` far below the span, that stretch gets a rule of its own.
+    When u changes on a time scale `quick` far below a piece, that stretch gets a rule of its own.
     """
     s, weights = np.polynomial.legendre.leggauss(TIME_NODES)
-    s, ends = (s + 1) / 2, np.array([0, span] if span < 100 * quick else [0, 30 * quick, span])
+    s, ends = (s + 1) / 2, np.linspace(0, span, pieces + 1)
+    if ends[1] > 100 * quick:
+        ends = np.insert(ends, 1, 30 * quick)
+    power = np.where(ends[:-1] < span / pieces, 2, 1)[:, None]
     lengths = np.diff(ends)[:, None]
-    return (ends[:-1, None] + lengths * s**2).ravel(), (lengths * s * weights).ravel()
+    slopes = power * s ** (power - 1)
+    return (ends[:-1, None] + lengths * s**power).ravel(), (lengths * slopes * weights / 2).ravel()
 
 
 def _volume(jacobian: Array) -> Array:

@@ -17,7 +17,7 @@ _FIT = (1 - np.cos(np.pi * (np.arange(4) + 0.5) / 4)) / 2
 _TO_POWERS = np.linalg.inv(np.vander(_FIT, increasing=True))
 _CHECK = np.array([1e-12, 0.15, 0.5, 0.85, 1 - 1e-12])
 
-type Sampler = Callable[[Array], Array]
+type Values = Callable[[Array], Array]
 """Takes times to values by (time, point)."""
 
 
@@ -43,14 +43,17 @@ class Signals:
 
 
 def separate(
-    sample: Sampler, points: int, horizon: float, tolerance: float, name: str
+    sample: Values, points: int, horizon: float, tolerance: float, name: str, moments: Array
 ) -> tuple[Array, Signals]:
-    """Space factors (one a row) and signals of size one, whose products sum to `sample`."""
+    """Space factors (one a row) and signals of size one, whose products sum to `sample`.
+
+    `moments` are times at which something brief may happen.
+    """
     width = min(16, points)
     while True:
         # A few random mixtures of the points stand for all of them.
         mixing = np.random.default_rng(0).standard_normal((points, width))
-        breaks = _breaks(_mixed(sample, mixing), points, horizon, tolerance, name)
+        breaks = _breaks(_mixed(sample, mixing), points, horizon, tolerance, name, moments)
         times = _within(breaks[:-1], np.diff(breaks), _FIT)
         basis, strengths, _ = np.linalg.svd(_mixed(sample, mixing)(times), full_matrices=False)
         basis = basis[:, strengths > 1e-2 * tolerance * strengths[0]]
@@ -70,10 +73,12 @@ def constant(horizon: float) -> Signals:
     return Signals(np.array([0, horizon], dtype=float), np.eye(4, 1)[None])
 
 
-def _breaks(sample: Sampler, points: int, horizon: float, tolerance: float, name: str) -> Array:
+def _breaks(
+    sample: Values, points: int, horizon: float, tolerance: float, name: str, moments: Array
+) -> Array:
     """Halve the pieces on which a cubic misses, at a few points of theirs or on a fine scan."""
     count = int(np.clip(2e6 / points, 256, 8192))
-    scan = horizon * (np.arange(count) + 0.5) / count
+    scan = np.union1d(horizon * (np.arange(count) + 0.5) / count, moments)
     scanned = sample(scan)
     starts, done = horizon * np.arange(8) / 8, [np.array([horizon])]
     width, size = horizon / 8, np.abs(scanned).max()
@@ -104,7 +109,7 @@ def _within(starts: Array, widths: Array, shares: Array) -> Array:
     return (starts[:, None] + widths[:, None] * shares).ravel()
 
 
-def _mixed(sample: Sampler, mixing: Array) -> Sampler:
+def _mixed(sample: Values, mixing: Array) -> Values:
     return lambda times: np.vstack(
         [sample(times[part]) @ mixing for part in _parts(len(times), len(mixing))]
     )

@@ -117,15 +117,17 @@ class Solution(SpaceTimeField):
     def _slowest_rate(self) -> float:
         """A little under the lowest eigenvalue, by inverse iteration."""
         system = self.system
-        least = min(system.comm.allgather(float(self._f.min(initial=np.inf))))
-        operator = system.operator(self.theta, self._f - least)
+        rate = min(system.comm.allgather(float(self._f.min(initial=np.inf))))
         gentle = 1e-3 * self.theta / self.space.mesh.diameter**2
-        solve = system.factorise(operator + gentle * system.mass)
         mode: Array = np.ones((1, system.size))
-        for _ in range(20):
-            mode = solve(system.multiply(system.mass, mode))
-            mode /= np.sqrt(system.inner(mode, mode)) + 1e-300
-        return least + 0.9 * total(system.comm, mode @ system.multiply(operator, mode).T).item()
+        for _ in range(2):  # the second pass starts nine tenths of the way, and converges fast
+            operator = system.operator(self.theta, self._f - rate)
+            solve = system.factorise(operator + gentle * system.mass)
+            for _ in range(15):
+                mode = solve(system.multiply(system.mass, mode))
+                mode /= np.sqrt(system.inner(mode, mode)) + 1e-300
+            rate += 0.9 * total(system.comm, mode @ system.multiply(operator, mode).T).item()
+        return rate
 
     def _response_to(
         self, initial: FieldLike | None, boundary: FieldLike | None
@@ -191,7 +193,7 @@ class Sensitivity:
         own = self._by_absorption @ as_field(dabsorption, "dabsorption")(space.interior.points)
         shared = dtheta * self.theta
         if dinitial is not None:
-            change, rule = as_field(dinitial, "dinitial"), space.integrator(2 * space.degree + 2)
+            change, rule = as_field(dinitial, "dinitial"), space.fine
             own += self._adjoint_state @ rule.load(change(rule.points))
             shared += float(self._at_start @ change(self._residual.sensors))
         if linear := solution._response_to(None, dboundary):

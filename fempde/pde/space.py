@@ -23,6 +23,7 @@ from fempde.parallel import Comm
 from fempde.pde.quadrature import SIMPLEX, Quadrature, over_cells, over_facet
 from fempde.pde.sparse import Pattern, scatter
 
+FINE_POINTS = 100_000
 CELLS_AT_ONCE = 20_000  # bounds the memory of tables that have an entry per cell, point and dof
 
 
@@ -115,6 +116,12 @@ class Space:
         """The quadrature of the matrices, at whose points the absorption is given."""
         spare = 2 if self.mesh.dimension == 1 or self.mesh.order > 1 else 0
         return self.integrator(2 * self.degree + spare)
+
+    @cached_property
+    def fine(self) -> Integrator:
+        """For inputs, which may be far sharper than a coarse mesh: a point release, or an edge."""
+        across = (FINE_POINTS / len(self.mesh.cells)) ** (1 / self.mesh.dimension)
+        return self.integrator(max(2 * self.degree + 2, min(2 * int(across) - 1, 600)))
 
     def integrator(self, degree: int) -> Integrator:
         return Integrator(self, slice(None), over_cells(self.mesh, self.cells, degree))

@@ -44,7 +44,7 @@ def fit(
     began, prior = time.perf_counter(), prior or Prior()
     check_sampling(method, ess, chains, seed)
     experiment = Experiment(problem, observations)
-    if prior.form == "known" and problem.known and isinstance(prior.diffusivity(1), float):
+    if prior.form == "known" and problem.known and isinstance(prior.diffusivity(), float):
         raise InputError("theta is fixed and f is known, so there is nothing to infer")
     settings = {"method": method, "ess": ess, "chains": chains, "prior": prior.settings()}
     with job or Job(comm) as job:

@@ -23,7 +23,8 @@ def information(
     problem: Problem,
     design: Design | None = None,
     *,
-    theta: float,
+    theta: float | None = None,
+    D: float | None = None,
     absorption: FieldLike,
     prior: Prior | None = None,
     job: Job | None = None,
@@ -31,19 +32,20 @@ def information(
 ) -> InformationResult:
     """The information of the white-noise model, and the sd of theta that `design` will give."""
     began, prior = time.perf_counter(), prior or Prior()
-    theta, f = positive_theta(theta), as_field(absorption, "absorption")
+    theta, f = positive_theta(theta, D), as_field(absorption, "absorption")
     sd = known_sd = None
     doubts, notes = list[str](), list[str]()
     with job or Job(comm) as job:
         job.report("Refining the information")
         found = converge(problem, theta, f, last_time(problem, design), job.groups)
-        if not found.identifiable:
+        knowable = found.identifiable or (prior.form == "known" and found.ordinary > 0)
+        if not knowable:
             doubts.append(f"theta cannot be told from f, however many readings there are. {REMEDY}")
         if design is not None and design.n is None:
             job.report("Judging the design")
             sd, known_sd, doubted = _judge_sensors(problem, design, theta, f, prior, job.groups)
             doubts = doubts or doubted
-        elif design is not None and design.n is not None and found.identifiable:
+        elif design is not None and design.n is not None and knowable:
             known_sd = float((design.n * found.ordinary) ** -0.5)
             sd = known_sd if prior.form == "known" else float((design.n * found.efficient) ** -0.5)
             if sd > theta / 2:
@@ -65,7 +67,7 @@ def information(
             solution_norm=float(
                 operators.inner(*[operators.solution + problem.equation.ambient] * 2)
             ),
-            predicted_sd=sd if found.identifiable or prior.form == "known" else None,
+            predicted_sd=sd if knowable else None,
             predicted_sd_known_absorption=known_sd,
             by_modes=found.by_modes,
             unknowns=space.unknowns,
@@ -90,7 +92,7 @@ def _judge_sensors(
     """An unrestricted f can explain finitely many sensors, so this is the linearised posterior
     under the prior that the design's noiseless readings would learn."""
     exact = noiseless(problem, design, theta, f, groups.within)
-    if isinstance(prior.diffusivity(1), float):
+    if isinstance(prior.diffusivity(), float):
         prior = replace(prior, theta=None)
     noise = design.noise_model(exact)
     experiment = Experiment(problem, replace(exact, noise=1.0), noise)

@@ -11,8 +11,7 @@ from fempde.errors import InputError
 from fempde.pde.fields import Field, FieldLike, as_field
 from fempde.workflows.problem import positive_theta
 
-MOST_MODES = 4000
-DEFAULT_RANGE = (1e-7, 1e4)  # of theta, in units of diameter^2 / duration
+MOST_STATED_MODES = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +21,8 @@ class Prior:
     theta: a range (uniform in log theta), a frozen SciPy distribution, or a number that fixes it.
     absorption: "field", "constant", or f itself when it is known.
     kind: "learned" is a Matern prior whose `amplitude` (the root mean square of f about its mean)
-        and `length` are learned unless given. "rescaled" is the theorem's, for a precision `n`.
+        and `length` are learned unless given, as is the `typical` size of f - f_min.
+        "rescaled" is the theorem's, for a precision `n`.
     modes: how many Laplace eigenfunctions make up F. By default as many as matter.
     """
 
@@ -33,6 +33,7 @@ class Prior:
     alpha: float | None = None
     amplitude: float | None = None
     length: float | None = None
+    typical: float | None = None
     n: float | None = None
     modes: int | None = None
 
@@ -41,14 +42,16 @@ class Prior:
             raise InputError(f'the prior\'s kind is "learned" or "rescaled", not {self.kind!r}')
         if not 0 <= self.f_min < np.inf:
             raise InputError(f"f_min must be 0 or positive, not {self.f_min}")
-        for name in ("alpha", "amplitude", "length", "n", "modes"):
+        for name in ("alpha", "amplitude", "length", "typical", "n", "modes"):
             if (value := getattr(self, name)) is not None and not 0 < value < np.inf:
                 raise InputError(f"the prior's {name} must be a positive number, not {value}")
-        if self.modes is not None and self.modes > MOST_MODES:
-            raise InputError(f"the prior can have at most {MOST_MODES:,} modes, not {self.modes}")
+        if self.modes is not None and self.modes > MOST_STATED_MODES:
+            raise InputError(
+                f"the prior can have at most {MOST_STATED_MODES:,} modes, not {self.modes}"
+            )
         if self.n is not None and self.kind != "rescaled":
             raise InputError('the prior\'s n belongs to kind = "rescaled"')
-        self.diffusivity(1.0)
+        self.diffusivity()
 
     @property
     def form(self) -> Literal["field", "constant", "known"]:
@@ -59,11 +62,15 @@ class Prior:
     def known_absorption(self) -> Field:
         return as_field(self.absorption, "prior.absorption")
 
-    def diffusivity(self, unit: float) -> Diffusivity | float:
-        """The law of theta, or its fixed value. `unit` scales the default range."""
+    def diffusivity(self, unit: float = 1.0, quickest: float = 1.0) -> Diffusivity | float:
+        """The law of theta, or its fixed value.
+
+        The default range is scaled by `unit`, which is diameter^2/duration, and reaches well past
+        `quickest`, which is diameter^2 over the time of the early readings.
+        """
         given: Any = self.theta
         if given is None:
-            return Diffusivity(LogUniform(unit * DEFAULT_RANGE[0], unit * DEFAULT_RANGE[1]))
+            return Diffusivity(LogUniform(1e-7 * unit, max(1e4 * unit, 1e2 * quickest)))
         if isinstance(given, Real):
             return positive_theta(float(given))
         if hasattr(given, "ppf"):

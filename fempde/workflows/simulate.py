@@ -20,13 +20,14 @@ def simulate(
     problem: Problem,
     design: Design,
     *,
-    theta: float,
+    theta: float | None = None,
+    D: float | None = None,
     absorption: FieldLike,
     seed: int = 0,
     comm: Comm | None = None,
 ) -> Observations:
     with Job(comm) as job:
-        exact = noiseless(problem, design, theta, absorption, job.groups.within)
+        exact = noiseless(problem, design, positive_theta(theta, D), absorption, job.groups.within)
     return design.corrupt(exact, generator(seed))
 
 
@@ -34,7 +35,7 @@ def noiseless(
     problem: Problem, design: Design, theta: float, absorption: FieldLike, comm: Comm
 ) -> Observations:
     """The design's readings without their noise."""
-    theta, f = positive_theta(theta), as_field(absorption, "absorption")
+    f = as_field(absorption, "absorption")
     blank = design.blank(problem.domain, problem.equation.start, problem.horizon)
     sd = blank.noise if blank.sd is None else blank.sd
     values, change = None, np.zeros(1)

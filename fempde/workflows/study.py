@@ -34,7 +34,8 @@ def study(
     problem: Problem,
     design: Design,
     *,
-    theta: float,
+    theta: float | None = None,
+    D: float | None = None,
     absorption: FieldLike,
     replicates: int,
     n: Sequence[float] = (),
@@ -52,7 +53,7 @@ def study(
     For sensors, n sets the noise. Data are simulated from `truth` if `problem` infers its inputs.
     """
     began, prior, source = time.perf_counter(), prior or Prior(), truth or problem
-    theta, f = positive_theta(theta), as_field(absorption, "absorption")
+    theta, f = positive_theta(theta, D), as_field(absorption, "absorption")
     check_sampling(method, ess, chains, seed)
     if kind not in ("coverage", "contraction"):
         raise InputError(f'a study is of "coverage" or "contraction", not {kind!r}')

@@ -9,7 +9,7 @@ from scipy.optimize import least_squares
 from scipy.stats import multivariate_normal
 
 from fempde.bayes.gaussian import Quadratic
-from fempde.bayes.priors import Block, BlockPrior
+from fempde.bayes.priors import Block, BlockPrior, Scale
 from fempde.parallel import Groups
 
 ALONE = Groups.split(MPI.COMM_SELF)
@@ -71,7 +71,10 @@ def hierarchy():
     rng = np.random.default_rng(0)
     matrix, sd = 2 * rng.standard_normal((9, 8)), 1 / np.arange(1, 7)
     data = matrix @ np.r_[1.5, 0, sd * rng.standard_normal(6)] + rng.standard_normal(9)
-    blocks = {"first": Block.fixed(np.array([1, -0.5]), 0.8), "last": Block.scaled(sd, -0.5, 1.0)}
+    blocks = {
+        "first": Block.fixed(np.array([1, -0.5]), 0.8),
+        "last": Block.scaled(sd, Scale(np.exp(-0.5), 1.0)),
+    }
     return matrix, data, BlockPrior(blocks)
 
 

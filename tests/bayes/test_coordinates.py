@@ -9,7 +9,7 @@ from scipy import stats
 from fempde.bayes.diffusivity import Diffusivity, LogUniform
 from fempde.bayes.estimate import Estimate
 from fempde.bayes.links import Softplus
-from fempde.bayes.priors import Block
+from fempde.bayes.priors import Block, Scale
 from fempde.bayes.shear import Sheared
 
 
@@ -32,7 +32,7 @@ def test_a_standard_normal_coordinate_gives_theta_its_law(law, scipys):
 
 def test_a_matern_block_has_its_amplitude_and_its_decay():
     eigenvalues = (np.pi * np.arange(30)) ** 2
-    block = Block.matern(eigenvalues, (4, 3), np.log([1, 1, 1.5]), np.array([1, 1, 0]))
+    block = Block.matern(eigenvalues, (4, 3), Scale(1, 1), Scale(1, 1), Scale(1.5))
     variance = np.exp(block.log_variance(np.log([0.7, 0.2])))
     shape = (1 + 0.04 * eigenvalues[1:]) ** -1.5
     assert variance == pytest.approx(np.r_[9, 0.49 * shape / shape.sum()])

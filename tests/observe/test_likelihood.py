@@ -163,3 +163,13 @@ def test_a_failure_of_the_solver_is_an_infinite_misfit(everything, monkeypatch):
     likelihood = model.likelihood(NOISES[0])
     monkeypatch.setattr(Cholesky, "factorise", fail)
     assert likelihood.misfit(x)[0] == np.inf
+
+
+def test_binning_adds_no_bias_where_pixels_are_missing(monkeypatch):
+    monkeypatch.setattr(binning, "MOST_SENSORS", 8)
+    x, times = np.linspace(0, 1, 50), np.linspace(0, 1, 6)
+    exact = DRIVEN.solve(theta=0.1, absorption=1)(x, times)
+    exact[:2, :4] = np.nan  # saturated, say
+    readings = Observations.from_arrays(times, x, exact, noise=0.01)
+    model = model_of(DRIVEN, readings, Prior(theta=(0.01, 1), absorption=1))
+    assert model.likelihood(model.experiment.first_noise).misfit(model.prior.mean)[0] < 0.1

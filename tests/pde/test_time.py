@@ -49,7 +49,7 @@ def test_times_may_be_single_repeated_or_out_of_order(times):
     assert worst_error(0.1, 1, times, 3) < 1e-6
 
 
-@pytest.mark.parametrize(("theta", "f"), [(0.1, 4), (0.1, 30), (0.1, 300), (4, 0)])
+@pytest.mark.parametrize(("theta", "f"), [(0.1, 4), (0.1, 30), (0.1, 300), (4, 0), (20, 0)])
 def test_the_error_stays_relative_when_u_decays_by_many_orders(theta, f):
     assert worst_error(theta, f, np.linspace(0.01, 1, 20)) < 1e-6
 
@@ -65,3 +65,19 @@ def test_a_short_pulse_of_the_source_is_not_missed(width):
     problem = Problem(Domain.box([0, 1], cells=2, degree=1), initial=0, source=pulse)
     u = problem.solve(theta=0.1, absorption=2)([0.3], [1.0]).item()
     assert u == pytest.approx(np.exp(-2 * 0.3863) * np.expm1(2 * width) / (2 * width), rel=1e-6)
+
+
+def test_a_pulse_finer_than_any_scan_is_found_by_its_numbers():
+    problem = Problem(Domain.box([[0, 1], [0, 1]]), initial=0, source="(0.3 < t < 0.300001)/1e-6")
+    u = problem.solve(theta=0.1, absorption=0)([0.5, 0.5], [1.0])
+    assert u.item() == pytest.approx(1, rel=1e-3)
+
+
+def test_time_may_count_from_1970():
+    solutions = [
+        Problem(Domain.box([0, 1]), initial=1, boundary=f"1 + sin((t - {t0})/10)", start=t0)
+        .solve(theta=0.01, absorption=0)([0.3], [t0 + 100])
+        .item()
+        for t0 in (0, 1.7e9)
+    ]
+    assert solutions[1] == pytest.approx(solutions[0], rel=1e-5)

@@ -188,3 +188,27 @@ def test_the_sd_predicted_for_sensors_is_the_sd_that_a_fit_gives():
     assert found.predicted_sd_known_absorption == pytest.approx(known, rel=0.02)
     fitted = fempde.fit(ROD, read(on_rod()), method="laplace").theta.sd
     assert found.predicted_sd == pytest.approx(fitted, rel=0.1)
+
+
+@pytest.mark.parametrize(("u", "f"), [("cosh(2*x)", 0.2), ("1 + x", 0)])
+def test_a_steady_state_is_not_identifiable(u, f):
+    problem = Problem(Domain.box([0, 1]), initial=u, boundary=u, horizon=1)
+    assert not fempde.information(problem, theta=0.1, absorption=f).identifiable
+
+
+def test_a_single_mode_is_enough_when_f_is_known():
+    problem = Problem(Domain.box([0, 1]), initial="sin(pi*x)", boundary=0, horizon=1)
+    known = {"absorption": 1, "prior": fempde.Prior(absorption=1)}
+    found = fempde.information(problem, fempde.Design.white_noise(1e6), theta=0.1, **known)
+    t, rate = (np.arange(10_000) + 0.5) / 10_000, 1 + 0.05 * np.pi**2
+    ordinary = np.mean((np.pi**2 / 2 * t * np.exp(-rate * t)) ** 2) / 2
+    assert found.trusted
+    assert found.predicted_sd == pytest.approx((1e6 * ordinary) ** -0.5, rel=1e-4)
+
+
+def test_the_information_of_many_periods_is_that_of_differences():
+    problem = Problem(Domain.box([0, 1]), initial=0, boundary={"left": "sin(60*t)"}, horizon=1)
+    x, t = (np.arange(200) + 0.5) / 200, (np.arange(2000) + 0.5) / 2000
+    above, below = (problem.solve(theta=3 + step, absorption=1)(x, t) for step in (1e-3, -1e-3))
+    ordinary = np.mean(((above - below) / 2e-3) ** 2)
+    assert fempde.theory(problem, theta=3, absorption=1).ordinary == pytest.approx(ordinary, 2e-3)

@@ -35,9 +35,9 @@ def assert_moments(draws, values, weights):
 
 @pytest.mark.parametrize("noise", [0.02, 1.0], ids=["strong", "weak"])
 def test_the_sampler_agrees_with_quadrature_when_f_is_constant(noise):
-    """With an amplitude a, the prior makes f = a softplus(F) with F ~ N(4, 4^2)."""
+    """With a typical f of 4a, the prior makes f = a softplus(F) with F ~ N(4, 4^2)."""
     readings = read(wave(0.1, 1), noise, **GRID)
-    prior = Prior(theta=(0.02, 0.5), absorption="constant", amplitude=0.5)
+    prior = Prior(theta=(0.02, 0.5), absorption="constant", typical=2.0)
     result = fempde.fit(WAVE, readings, prior=prior, ess=1500)
     F = np.linspace(-16, 16, 801) if noise == 1 else np.linspace(1.5, 2.2, 201)
     thetas, fs = 0.02 * 25 ** midpoints(200)[:, None], 0.5 * np.logaddexp(0, F)
@@ -60,7 +60,7 @@ def test_a_scipy_prior_shapes_the_posterior_when_f_is_known(method):
 
 def test_f_alone_is_inferred_when_theta_is_fixed():
     readings, F = read(wave(0.1, 1), 0.2, **GRID), np.linspace(-3, 5, 500)
-    prior = Prior(theta=0.1, absorption="constant", amplitude=0.5, f_min=0.3)
+    prior = Prior(theta=0.1, absorption="constant", typical=2.0, f_min=0.3)
     result = fempde.fit(WAVE, readings, prior=prior)
     fs = 0.3 + 0.5 * np.logaddexp(0, F)
     weights = weights_of(readings, 0.1, fs, -((F - 4) ** 2) / 32)
@@ -114,7 +114,7 @@ def test_a_study_scores_its_replicates_against_the_theorem():
 @pytest.mark.slow
 def test_ranks_are_uniform_when_the_truth_is_drawn_from_a_fixed_prior():
     problem = Problem(TORUS, initial=oracles.ring_u0)
-    prior = Prior(theta=(0.03, 0.3), amplitude=0.4, length=0.1, modes=5)
+    prior = Prior(theta=(0.03, 0.3), amplitude=0.4, length=0.1, typical=1.6, modes=5)
     rng, x, times = np.random.default_rng(0), midpoints(8), np.arange(1, 7) / 6
     k = 2 * pi * np.arange(1, 3)
     shares = (1 + 0.01 * k**2) ** -1.5

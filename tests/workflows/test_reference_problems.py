@@ -85,9 +85,11 @@ def test_theta_is_recovered_on_a_public_mesh_with_two_named_boundaries():
     assert result.trusted
 
 
-def copper(metre=1.0, second=1.0):
+def copper(metre=1.0, second=1.0, **stated):
     frame = Observations.read(SHARED / "real" / "copper_rod" / "warmup.csv").to_frame()
-    readings = Observations.from_frame(frame.assign(x=frame.x * metre, t=frame.t * second))
+    readings = Observations.from_frame(
+        frame.assign(x=frame.x * metre, t=frame.t * second), **stated
+    )
     domain = Domain.box([0.041 * metre, 0.364 * metre])
     result = fempde.fit(Problem(domain, initial="data", boundary="data", ambient=22), readings)
     assert result.doubts == ()
@@ -112,3 +114,13 @@ def test_the_copper_rod_is_the_same_in_centimetres_and_minutes(rod):
     other = copper(100, 1 / 60)
     assert abs(other.mean - rod.mean) / rod.sd < 4 * (2 / 1000) ** 0.5
     assert abs(other.sd / rod.sd - 1) < 4 * (1 / 1000) ** 0.5
+
+
+@needs_shared
+@pytest.mark.slow
+def test_unsure_positions_widen_the_copper_rod_s_interval_to_the_handbook(rod):
+    unsure = copper(position_sd=0.001)
+    low, high = unsure.interval()
+    assert unsure.sd > rod.sd
+    assert low < 1.02 * 1.17e-4
+    assert high > 0.98 * 1.12e-4

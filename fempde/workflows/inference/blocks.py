@@ -3,8 +3,7 @@
 import numpy as np
 
 from fempde.bayes.links import Linear, Link, Softplus
-from fempde.bayes.priors import Block, BlockPrior
-from fempde.pde.boundary_modes import Waves
+from fempde.bayes.priors import Block, BlockPrior, Scale
 from fempde.pde.modes import laplace_modes
 from fempde.workflows.inference.experiment import Experiment
 from fempde.workflows.inference.plan import Plan
@@ -14,7 +13,7 @@ from fempde.workflows.prior import Prior
 def link(experiment: Experiment, prior: Prior, plan: Plan) -> Link:
     if prior.kind == "rescaled":
         return Softplus(prior.f_min, 1 / experiment.duration)
-    return (Linear if plan.linear else Softplus)(prior.f_min, plan.rate / plan.typical)
+    return (Linear if plan.linear else Softplus)(prior.f_min, plan.rate / plan.bend)
 
 
 def block_prior(
@@ -22,29 +21,25 @@ def block_prior(
 ) -> BlockPrior:
     """theta comes first, since results read it there, and F last, for the sampler."""
     blocks = {"theta": Block.fixed(np.zeros(int(free_theta)), 1.0)}
-    level = (0.0, 10 * experiment.scale)
+    domain, broad = experiment.domain, 10 * experiment.scale
     if plan.initial_modes:
-        eigenvalues = laplace_modes(experiment.domain, plan.initial_modes).eigenvalues
-        guess = (
-            experiment.spread / 2,
-            0.1 * experiment.diameter,
-            2 + experiment.domain.dimension / 2,
-        )
         blocks["initial"] = Block.matern(
-            eigenvalues, level, np.log(guess), np.array([1.2, 1.2, 0.5])
+            laplace_modes(domain, plan.initial_modes).eigenvalues,
+            level=(0.0, broad),
+            amplitude=Scale(experiment.spread / 2, 1.2),
+            length=Scale(0.1 * experiment.diameter, 1.2),
+            alpha=Scale(2 + domain.dimension / 2, 0.5),
         )
     for shape in range(plan.shapes):
-        eigenvalues = Waves(plan.waves, experiment.span).frequencies ** 2
-        guess = 0.05 * experiment.spread, 0.05 * experiment.span, 2.0
-        block = Block.matern(eigenvalues, level, np.log(guess), np.array([2.2, 1.8, 0.5]))
-        blocks[f"boundary {shape}"] = block
+        first = Scale(0.1 * experiment.spread, 3.5)
+        blocks[f"boundary {shape}"] = Block.spectrum(plan.waves, broad, first)
     if sd := experiment.raw.position_sd:
         count = len(experiment.raw.sensors) * len(experiment.domain.bounds)
         blocks["positions"] = Block.fixed(np.zeros(count), sd)
     if experiment.drifts:
         # Like a random walk. The guess is so low that drifts count only when the data insist.
         sds = np.repeat(1 / np.arange(1, experiment.drifts + 1), len(experiment.readings.sensors))
-        blocks["drifts"] = Block.scaled(sds, np.log(0.03 * experiment.first_noise.sd), 3.0)
+        blocks["drifts"] = Block.scaled(sds, Scale(0.03 * experiment.first_noise.sd, 3))
     if plan.modes:
         blocks["absorption"] = _absorption(experiment, prior, plan)
     return BlockPrior(blocks)
@@ -52,18 +47,18 @@ def block_prior(
 
 def _absorption(experiment: Experiment, prior: Prior, plan: Plan) -> Block:
     d = experiment.domain.dimension
-    eigenvalues, alpha = (
-        laplace_modes(experiment.domain, plan.modes).eigenvalues,
-        prior.smoothness(d),
-    )
+    eigenvalues = laplace_modes(experiment.domain, plan.modes).eigenvalues
+    alpha = prior.smoothness(d)
     if prior.kind == "rescaled":
         shrinkage = (prior.n or experiment.equivalent_n) ** (-d / (4 * alpha + 2 * d + 8))
         decay = (1 + (prior.length or 1) ** 2 * eigenvalues) ** (-alpha / 2)
         # The theorem's modes have a norm of one, and ours a mean square of one.
         unit = (prior.amplitude or 1) / np.sqrt(experiment.domain.mesh().measure)
         return Block.fixed(np.zeros(len(decay)), unit * shrinkage * decay)
-    amplitude = plan.typical * (prior.amplitude / plan.rate if prior.amplitude else 0.15)
-    guess = np.log([amplitude, prior.length or 0.15 * experiment.diameter, alpha])
-    spread = np.array([0 if prior.amplitude else 1.5, 0 if prior.length else 1, 0])
-    level = (plan.typical, plan.typical * (1000 if plan.linear else 1))
-    return Block.matern(eigenvalues, level, guess, spread)
+    amplitude, length = Scale(0.15 * plan.bend, 1.5), Scale(0.15 * experiment.diameter, 1)
+    if prior.amplitude:
+        amplitude = Scale(prior.amplitude * plan.bend / plan.rate)
+    if prior.length:
+        length = Scale(prior.length)
+    level = (plan.bend, plan.bend * (1000 if plan.linear else 1))
+    return Block.matern(eigenvalues, level, amplitude, length, Scale(alpha))

@@ -6,10 +6,12 @@ from scipy.special import ndtri
 from fempde.arrays import Array
 from fempde.bayes.diffusivity import Diffusivity
 from fempde.observe.noise import typical_gap
+from fempde.pde.fields import place
 from fempde.workflows.inference.mode import Mode
 from fempde.workflows.inference.unlinked import Unlinked
 from fempde.workflows.results.fit import ErrorBudget
 
+FAR = 10
 _SHARES = (np.arange(1000) + 0.5) / 1000
 REMEDY = (
     "theta shows in how the shape of u changes, so start from a state that is not one decaying "
@@ -41,6 +43,8 @@ def identifiability(mode: Mode, thetas: Array | None = None) -> list[str]:
     prior = theta.law.ppf(_SHARES)
     spread = max(np.log(thetas).std(), budget.absorption_unknown / theta(mode.x[0]))
     stated = mode.model.stated.theta is not None
+    if abs(mode.x[0]) > 3.3:
+        return ["The data push theta to the edge of its prior. Give `theta` a wider range."]
     if stated and (thetas.std() > prior.std() / 2 or spread > np.log(prior).std() / 2):
         return [f"The prior on theta, and not the data, sets its interval. {REMEDY}"]
     if spread > 0.5 or budget.prior_share > 0.9:
@@ -49,8 +53,6 @@ def identifiability(mode: Mode, thetas: Array | None = None) -> list[str]:
         else:
             cause = "These readings say almost nothing about theta"
         return [f"{cause}: the prior, and not the data, sets its interval. {REMEDY}"]
-    if stated and abs(mode.x[0]) > 3.3:
-        return ["The data push theta to the edge of its prior. Widen the prior, or leave it out."]
     return []
 
 
@@ -58,12 +60,31 @@ def misfit(mode: Mode) -> list[str]:
     return [found for check in (_growth, _excess_noise, _drift) if (found := check(mode))]
 
 
+def outliers(mode: Mode, residuals: Array) -> tuple[str, bool] | None:
+    """A sentence on readings far from the fit, and whether they carry enough weight to matter."""
+    readings = mode.model.experiment.readings
+    sizes = np.abs(residuals if readings.sd is None else residuals / readings.sd)
+    # An inferred u0 may lack the sharpest detail of the first frame, which is gone by the second.
+    sizes[mode.model.experiment.times[readings.time_index] == 0] = 0
+    far = sizes > FAR * max(float(np.median(sizes)) / 0.6745, mode.model.experiment.first_noise.sd)
+    if not far.any():
+        return None
+    worst = sizes.argmax()
+    sentence = (
+        f"{far.sum():,} of the readings missed the fit by over {FAR} times the noise. The farthest "
+        f"is {readings.values[worst]:g} at t = {readings.times[readings.time_index[worst]]:g}, from "
+        f"the sensor at {place(readings.sensors[readings.sensor_index[worst]])}. If it is a fault "
+        "or a code for a missing value, blank it, or list it in `missing`."
+    )
+    return sentence, bool(np.square(sizes[far]).sum() > 0.25 * np.square(sizes).sum())
+
+
 def absorption_varies(mode: Mode) -> bool | None:
     """By the marginal likelihood against a constant f, with room for the two numbers learned."""
     if mode.model.stated.form != "field":
         return None
-    place, modes = mode.model.places["absorption"], np.zeros(len(mode.x), bool)
-    modes[place.start + 1 : place.stop] = True
+    own, modes = mode.model.places["absorption"], np.zeros(len(mode.x), bool)
+    modes[own.start + 1 : own.stop] = True
     return bool(mode.law.log_evidence - mode.without(modes).log_evidence > 4)
 
 
@@ -102,7 +123,9 @@ def _excess_noise(mode: Mode) -> str | None:
 def _drift(mode: Mode) -> str | None:
     """A trend that the sensors share, errors that last the whole record, or large drifts."""
     experiment, noise = mode.model.experiment, mode.noise
-    if not experiment.has_series:
+    if not experiment.has_series or (
+        experiment.learns_noise and noise.sd < 3 * experiment.least_noise
+    ):
         return None
     trends = np.polynomial.legendre.legvander(2 * experiment.times / experiment.span - 1, 3).T[1:]
     scores, gram = np.zeros(len(trends)), np.zeros((len(trends),) * 2)

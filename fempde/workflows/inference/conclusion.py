@@ -14,8 +14,7 @@ from fempde.parallel import generator
 from fempde.pde.modes import laplace_modes
 from fempde.pde.space import Space
 from fempde.workflows.inference import checks
-from fempde.workflows.inference.growth import GREATEST_BIAS
-from fempde.workflows.inference.jumps import timing_sd
+from fempde.workflows.inference.growth import GREATEST_BIAS, unresolved
 from fempde.workflows.inference.mode import Mode
 from fempde.workflows.inference.posterior import Draws
 from fempde.workflows.inference.prediction import Predictor
@@ -32,32 +31,17 @@ def conclude(
     model, experiment, law = mode.model, mode.model.experiment, mode.model.theta
     assert stage.bias is not None
     bias = stage.bias + draws.bias
-    blur = timing_sd(mode)
     thetas, values = (
-        law(z + blur * generator(seed, 3).standard_normal(z.shape))
+        law(z + draws.blur * generator(seed, 3).standard_normal(z.shape))
         if isinstance(law, Diffusivity)
         else np.full(z.shape, law)
         for z in (draws.x[..., 0], draws.first)
     )
-    unidentified = checks.identifiability(mode, values)
-    doubts = [*unidentified, *checks.misfit(mode), *draws.doubts]
-    notes = [*experiment.raw.notes, *experiment.domain.mesh().notes]
-    if abs(bias) > GREATEST_BIAS:
-        (doubts if abs(bias) > DOUBTFUL_BIAS else notes).append(_about_mesh(mode, bias))
-    if blur > 0.3 * np.sqrt(mode.law.variance[0]):
-        notes.append(
-            "The boundary jumps between two readings. Not knowing just when has widened the "
-            "interval: readings closer in time would narrow it."
-        )
-    if not stage.settled and draws.diagnostics is None:
-        doubts.append("The search for the posterior's mode did not settle. Use the sampler.")
-    if experiment.bins is not None:
-        counts = experiment.bins.shape
-        notes.append(
-            f"The {counts[1]:,} sensors were averaged into {counts[0]:,} bins, as was the model."
-        )
     absorption = _absorption(mode, draws)
     fitted, offsets = _fitted(mode)
+    residuals = experiment.readings.values - fitted - offsets[experiment.readings.sensor_index]
+    unidentified = checks.identifiability(mode, values)
+    remarks = _remarks(mode, stage, draws, residuals, unidentified, bias)
     return FitResult(
         method=settings["method"],
         theta=Estimate(values),
@@ -81,12 +65,40 @@ def conclude(
         fitted=fitted,
         offsets=offsets,
         predictor=Predictor(model, draws.x.reshape(-1, len(mode.x))),
-        doubts=tuple(doubts),
-        notes=tuple(notes),
+        doubts=tuple(sentence for sentence, grave in remarks if grave),
+        notes=tuple(sentence for sentence, grave in remarks if not grave),
         seed=seed,
         settings=settings,
         seconds=time.perf_counter() - began,
     )
+
+
+def _remarks(
+    mode: Mode, stage: Stage, draws: Draws, residuals: Array, unidentified: list[str], bias: float
+) -> list[tuple[str, bool]]:
+    """Each sentence that the user should read, and whether it is a reason for doubt."""
+    experiment = mode.model.experiment
+    doubts = [*unidentified, *checks.misfit(mode), *draws.doubts]
+    notes = [*experiment.readings.notes, *experiment.domain.mesh().notes]
+    if abs(bias) > GREATEST_BIAS:
+        (doubts if abs(bias) > DOUBTFUL_BIAS else notes).append(_about_mesh(mode, bias))
+    if not doubts and (fields := unresolved(mode)):
+        doubts.append(
+            f"theta still depends on detail in {' and in '.join(fields)}, for which the model has "
+            "no more room. Fit a shorter record, state more of the problem, or free the mesh."
+        )
+    if not stage.settled and draws.diagnostics is None:
+        doubts.append("The search for the posterior's mode did not settle. Use the sampler.")
+    if draws.blur > 0.3 * np.sqrt(mode.law.variance[0]):
+        notes.append(
+            "The boundary jumps between two readings. Not knowing just when has widened the "
+            "interval: readings closer in time would narrow it."
+        )
+    if experiment.bins is not None:
+        bins, sensors = experiment.bins.shape
+        notes.append(f"The {sensors:,} sensors were averaged into {bins:,} bins, as was the model.")
+    far = checks.outliers(mode, residuals)  # first, since a wild reading explains all the rest
+    return [*([far] if far else []), *((s, True) for s in doubts), *((s, False) for s in notes)]
 
 
 def _about_mesh(mode: Mode, bias: float) -> str:

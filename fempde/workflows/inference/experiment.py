@@ -58,7 +58,7 @@ class Experiment:
     @property
     def least_noise(self) -> float:
         """Readings without any noise are treated as having this much."""
-        return 1e-5 * self.scale
+        return (1e-4 if self.problem.known else 5e-4) * self.spread
 
     @cached_property
     def precision(self) -> float:
@@ -69,10 +69,10 @@ class Experiment:
 
     @cached_property
     def early(self) -> float:
-        """The time by which a twentieth of that precision has come in."""
+        """The time by which a sixth of that precision has come in."""
         weights = None if self.readings.sd is None else self.readings.sd**-2.0
         gathered = np.cumsum(np.bincount(self.readings.time_index, weights) * (self.times > 0))
-        return float(self.times[np.searchsorted(gathered, gathered[-1] / 20)])
+        return float(self.times[np.searchsorted(gathered, gathered[-1] / 6)])
 
     @property
     def equivalent_n(self) -> float:

@@ -10,6 +10,7 @@ from fempde.workflows.inference.plan import (
     MOST_BOUNDARY_COEFFICIENTS,
     MOST_MODES,
     Plan,
+    first_waves,
     most_waves,
 )
 from fempde.workflows.inference.unlinked import probe_table
@@ -64,38 +65,68 @@ def discretisation(mode: Mode) -> tuple[Plan, Bias]:
 
 def more_modes(mode: Mode, plan: Plan) -> Plan:
     """The plan with more modes for each field whose last modes still matter."""
-    model, places = mode.model, mode.model.places
-    most = MOST_MODES[model.experiment.domain.dimension]
-
-    def last(place: slice, share: float) -> Mask:
-        index = np.arange(len(mode.x))
-        return (index >= place.stop - share * (place.stop - place.start)) & (index < place.stop)
-
-    if model.stated.form == "field" and not model.stated.modes and 2 * plan.modes <= most:
-        tail, informed = last(places["absorption"], 0.5), mode.informed
+    experiment, tails = mode.model.experiment, _tails(mode)
+    most, room = MOST_MODES[experiment.domain.dimension], MOST_BOUNDARY_COEFFICIENTS
+    if "f" in tails and 2 * plan.modes <= most:
         # The bands on f also need the modes that the data no longer decide.
-        decided = informed[tail].sum() > np.maximum(2, 0.3 * informed[places["absorption"]].sum())
-        if decided or _matter(mode, tail):
+        informed = mode.informed[mode.model.places["absorption"]].sum()
+        decided = mode.informed[tails["f"]].sum() > np.maximum(2, 0.3 * informed)
+        if decided or _matter(mode, tails["f"]):
             plan = replace(plan, modes=2 * plan.modes)
-    if 0 < 2 * plan.initial_modes <= most and _matter(mode, last(places["initial"], 0.5)):
+    if 0 < 2 * plan.initial_modes <= most and _matter(mode, tails["the initial state"]):
         plan = replace(plan, initial_modes=2 * plan.initial_modes)
+    rough = tails.get("the boundary in space")
+    if rough is not None and 1.5 * plan.shapes * plan.waves <= room and _matter(mode, rough):
+        plan = replace(plan, shapes=round(1.5 * plan.shapes))
     if plan.shapes:
-        late = np.zeros(len(mode.x), bool)
-        late[places["boundary"]] = np.tile(np.arange(plan.waves) >= 0.7 * plan.waves, plan.shapes)
-        rough = last(places["boundary"], (plan.shapes // 3) / plan.shapes)
-        room = MOST_BOUNDARY_COEFFICIENTS
-        if rough.any() and 1.5 * plan.shapes * plan.waves <= room and _matter(mode, rough):
-            plan = replace(plan, shapes=round(1.5 * plan.shapes))
-        waves = min(round(1.5 * plan.waves), most_waves(model.experiment), room // plan.shapes)
-        if waves > 1.1 * plan.waves and _matter(mode, late):
+        waves = min(round(1.5 * plan.waves), most_waves(experiment), room // plan.shapes)
+        if waves > 1.1 * plan.waves and _last_waves_carry_signal(mode):
             plan = replace(plan, waves=waves)
     return plan
+
+
+def unresolved(mode: Mode) -> list[str]:
+    """The fields that stopped at a limit on their modes while theta still depends on the last."""
+    plan, experiment = mode.model.plan, mode.model.experiment
+    found = [name for name, tail in _tails(mode).items() if _moves_theta(mode, tail) > 5]
+    if 1.1 * plan.shapes * plan.waves > MOST_BOUNDARY_COEFFICIENTS and (
+        first_waves(experiment) > 1.6 * plan.waves or _last_waves_carry_signal(mode)
+    ):
+        found.append("the boundary in time")
+    return found
+
+
+def _last_waves_carry_signal(mode: Mode) -> bool:
+    """Frequencies do not mix, so those left out cannot move theta. They can only pass for noise."""
+    plan, late = mode.model.plan, np.zeros(len(mode.x), bool)
+    late[mode.model.places["boundary"]] = np.tile(
+        np.arange(plan.waves) >= 0.7 * plan.waves, plan.shapes
+    )
+    return _carry_signal(mode, late)
+
+
+def _tails(mode: Mode) -> dict[str, Mask]:
+    """The last modes in space of each field that could have more."""
+    model, places, plan = mode.model, mode.model.places, mode.model.plan
+    index, tails = np.arange(len(mode.x)), {}
+
+    def last(place: slice, share: float) -> Mask:
+        return (index >= place.stop - share * (place.stop - place.start)) & (index < place.stop)
+
+    if model.stated.form == "field" and not model.stated.modes:
+        tails["f"] = last(places["absorption"], 0.5)
+    if plan.initial_modes:
+        tails["the initial state"] = last(places["initial"], 0.5)
+    if plan.shapes > 2:
+        tails["the boundary in space"] = last(places["boundary"], plan.shapes // 3 / plan.shapes)
+    return tails
 
 
 def near_floor(mode: Mode) -> bool:
     """Whether F may well reach the link's bend over a fair share of the domain."""
     model, place = mode.model, mode.model.places["absorption"]
-    if not model.plan.modes or model.stated.kind != "learned" or model.stated.amplitude:
+    stated = model.stated
+    if not model.plan.modes or stated.kind != "learned" or stated.amplitude or stated.typical:
         return False
     table = probe_table(mode, 200)
     sd = np.linalg.norm(mode.law.root[place].T @ table, axis=0)
@@ -104,10 +135,18 @@ def near_floor(mode: Mode) -> bool:
 
 def _matter(mode: Mode, modes: Mask) -> bool:
     """Whether leaving these modes out moves theta or its sd, or leaves signal to pass for noise."""
-    full, cut = mode.law, mode.without(modes)
-    if full.log_evidence - cut.log_evidence > 10 + 0.01 * len(mode.model.experiment.readings):
-        return True
+    return _carry_signal(mode, modes) or _moves_theta(mode, modes) > 1
+
+
+def _carry_signal(mode: Mode, modes: Mask) -> bool:
+    gain = mode.law.log_evidence - mode.without(modes).log_evidence
+    return gain > 10 + 0.01 * len(mode.model.experiment.readings)
+
+
+def _moves_theta(mode: Mode, modes: Mask) -> float:
+    """By leaving these modes out, in units of what is tolerable: 0.3 sd, or 7% of the sd."""
     if not mode.model.free_theta:
-        return False
+        return 0.0
+    full, cut = mode.law, mode.without(modes)
     sd, cut_sd = np.sqrt(full.variance[0]), np.sqrt(cut.first_column[0])
-    return bool(abs(cut.mean[0] - full.mean[0]) > 0.3 * sd or cut_sd < 0.93 * sd)
+    return float(np.maximum(abs(cut.mean[0] - full.mean[0]) / (0.3 * sd), (1 - cut_sd / sd) / 0.07))

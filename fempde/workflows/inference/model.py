@@ -22,13 +22,16 @@ from fempde.workflows.inference.experiment import Experiment
 from fempde.workflows.inference.plan import Plan
 from fempde.workflows.prior import Prior
 
+EARLIEST = 1e-6  # of the span; to be exact sooner would take thousands of terms
 LARGEST_CACHED_TABLE = 4_000_000
 
 
 class Model:
     def __init__(self, experiment: Experiment, stated: Prior, plan: Plan, groups: Groups) -> None:
         self.experiment, self.stated, self.plan, self.groups = experiment, stated, plan, groups
-        self.theta = stated.diffusivity(experiment.diameter**2 / experiment.duration)
+        self.theta = stated.diffusivity(
+            experiment.diameter**2 / experiment.duration, experiment.diameter**2 / experiment.early
+        )
         self.free_theta = isinstance(self.theta, Diffusivity)
         self.prior = block_prior(experiment, stated, plan, free_theta=self.free_theta)
         self.link = link(experiment, stated, plan)
@@ -77,6 +80,7 @@ class Model:
     ) -> ForwardMap:
         """For these sensors, which see a function of position as `seen` does, at positive times."""
         plan, equation, span = self.plan, self.experiment.equation, float(times[-1])
+        times = np.unique(np.maximum(times, span * EARLIEST))
         forcing = self._cached(
             ("forcing", equation.start, span, plan.digits),
             lambda: Forcing.of(self.system, equation, span, plan.tolerance / 30),

@@ -27,7 +27,7 @@ class Plan:
     shapes: int  # of an inferred boundary, in space
     waves: int  # and in time
     rate: float  # the typical f - f_min, which scales the link and the prior
-    typical: float = SHARP_LINK  # F at that f
+    bend: float = SHARP_LINK  # F at that f, and so how far below it the link bends
     linear: bool = False  # no link, for a first look at a constant f
 
     @property
@@ -46,8 +46,8 @@ def first_waves(experiment: Experiment) -> int:
     panel = experiment.panels[-1]  # the longest series
     series = panel.values[:: 1 + len(panel.values) // 256]
     count = series.shape[1]
-    if count < 16:
-        return max(4, count)
+    if count < 16:  # no spectrum to go by, and more waves would not show that they are needed
+        return min(max(4, len(experiment.times)), 64)
     steps = np.diff(series) - np.diff(series).mean(axis=1, keepdims=True)
     power = np.square(np.abs(np.fft.rfft(steps * np.hanning(count - 1)))).mean(axis=0)[1:]
     power /= np.sin(np.pi * np.arange(1, len(power) + 1) / count) ** 2

@@ -14,6 +14,7 @@ from fempde.bayes.mixture import Mixture
 from fempde.bayes.sampler import Sampler
 from fempde.parallel import generator
 from fempde.workflows.inference.checks import identifiability
+from fempde.workflows.inference.jumps import timing_sd
 from fempde.workflows.inference.mode import Mode
 from fempde.workflows.inference.surrogate import Surrogate, worth_reducing
 from fempde.workflows.inference.unlinked import shear_response, sheared
@@ -30,6 +31,7 @@ class Draws:
     gradients: int
     doubts: tuple[str, ...]
     bias: float  # of a surrogate for the full model, in sd of theta
+    blur: float  # a further sd of the first coordinate, from the timing of jumps
     diagnostics: Diagnostics | None = None
     acceptance: float | None = None
     failures: int = 0
@@ -43,6 +45,7 @@ class Posterior:
         self.mode, self.prior, self.groups = mode, mode.model.prior, mode.model.groups
         self._saved = saved
         self._response = shear_response(mode) if saved is None else saved["response"]
+        self._blur = timing_sd(mode) if saved is None else saved["blur"]
         self._aim_at(mode.likelihood)
         self._surrogate, self._bias = None, 0.0
         if saved is not None and saved["correction"] is not None:
@@ -65,7 +68,7 @@ class Posterior:
         x = self._position(y.reshape(chains, each, -1))
         first = mixture.first_quantiles(QUANTILES) + x[..., 0].mean() - y[:, 0].mean()
         hypers = mixture.hypers[nodes].reshape(chains, each, mixture.hypers.shape[1])
-        return Draws(x, hypers, first, gradients, self._not_normal(), self._bias)
+        return Draws(x, hypers, first, gradients, self._not_normal(), self._bias, self._blur)
 
     def sampler(self, chains: int, seed: int) -> Sampler:
         if self._saved is not None:
@@ -79,7 +82,12 @@ class Posterior:
 
     def to_plain(self, sampler: Sampler) -> dict[str, Any]:
         correction = vars(self._surrogate.correction) if self._surrogate else None
-        own = {"response": self._response, "correction": correction, "bias": self._bias}
+        own = {
+            "response": self._response,
+            "correction": correction,
+            "bias": self._bias,
+            "blur": self._blur,
+        }
         return own | sampler.to_plain()
 
     def sample(self, sampler: Sampler, ess: float, pause: Callable[[Sampler], None]) -> Draws:
@@ -92,6 +100,7 @@ class Posterior:
             sum(chain.gradients for chain in sampler.chains),
             () if found.reach(ess) else (_not_converged(found, ess, x.shape[1]),),
             self._bias,
+            self._blur,
             found,
             float(sampler.acceptance.mean()),
             sum(chain.failures for chain in sampler.chains),

@@ -12,7 +12,7 @@ from fempde.workflows.inference.model import Model
 from fempde.workflows.results.fit import Prediction
 
 DRAWS = 400
-VALUES_AT_ONCE = 100_000  # each needs all its draws in memory, and each batch solves anew
+VALUES_AT_ONCE = 40_000  # each needs all its draws in memory, and each batch solves anew
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +26,9 @@ class Predictor:
         x = as_points(points, len(experiment.domain.bounds))
         if paired and len(x) != len(times):
             raise InputError(f"there are {len(x)} points but {len(times)} times")
+        if not len(x):
+            raise InputError("there must be at least one point")
+        self.model.space.mesh.locate(x)  # so that a refusal counts the points in the order given
         x, place = np.unique(x, axis=0, return_inverse=True)
         distinct, which = since(experiment.equation.start, times)
         if plan.shapes and distinct[-1] > experiment.span * (1 + 1e-9):

@@ -65,8 +65,7 @@ def first_stage(experiment: Experiment, prior: Prior, groups: Groups) -> Stage:
     f, sd = model.link.scale * mode.x[-1], model.link.scale * np.sqrt(mode.law.variance[-1])
     # Where the data allow f = 0, the link bends no more sharply than they can see.
     rate = max(f, min(8 * sd, 3 / experiment.duration), 1e-6 / experiment.duration)
-    if prior.amplitude:  # a prior that is stated owes nothing to the data
-        rate = model.plan.typical * prior.amplitude
+    rate = prior.typical or rate
     plan = replace(
         model.plan, linear=False, rate=float(rate), modes=_first_modes(experiment, prior)
     )
@@ -115,9 +114,9 @@ def _next_plan(mode: Mode, *, serviceable: bool) -> tuple[Plan, Bias | None]:
     now, levels = mode.model.plan, ladder(mode.model.experiment.domain)
     grown = more_modes(mode, now)
     if near_floor(mode):
-        grown = replace(grown, typical=GENTLE_LINK)
+        grown = replace(grown, bend=GENTLE_LINK)
     room = [level for level in levels[levels.index(now.level) :] if _has_room(mode, level, grown)]
-    grown = replace(grown, level=room[0]) if room else replace(now, typical=grown.typical)
+    grown = replace(grown, level=room[0]) if room else replace(now, bend=grown.bend)
     if serviceable and grown != now:
         return grown, None
     finer, bias = discretisation(mode)
@@ -160,7 +159,8 @@ def _scan(model: Model) -> Array:
     experiment, prior = model.experiment, model.prior
     likelihood, starts = model.likelihood(experiment.first_noise), np.zeros(1)
     if isinstance(model.theta, Diffusivity):
-        thetas = experiment.diameter**2 / experiment.duration * np.logspace(-4, 2, 7)
+        highest = max(2, np.log10(experiment.duration / experiment.early))
+        thetas = experiment.diameter**2 / experiment.duration * 10 ** np.arange(-4, highest + 0.5)
         starts = np.unique(model.theta.coordinate(thetas))
     held = np.arange(len(prior.mean)) < model.free_theta
     linear = np.zeros(len(held), bool)
@@ -192,7 +192,7 @@ def _carried(mode: Mode, new: Model) -> Stage:
             values = after.carry(values, before)
         x[new.prior.places[name]][: len(values)] = values
         hyper[new.prior.hyper_places[name]][: len(learned)] = learned
-    if (ratio := new.plan.typical / old.plan.typical) != 1:  # the same f under the new link
+    if (ratio := new.plan.bend / old.plan.bend) != 1:  # the same f under the new link
         x[new.places["absorption"]] *= ratio
         hyper[new.prior.hyper_places["absorption"]][:1] += np.log(ratio)
     return Stage(new.plan, x, new.prior.whole.clip(hyper), mode.noise)

@@ -17,7 +17,7 @@ from fempde.workflows.inference.growth import Bias
 from fempde.workflows.inference.mode import Mode
 
 FEWEST_UNKNOWNS = 1500  # below this the full model costs little more
-MOST_UNKNOWNS = 500_000  # above it the basis takes too much memory
+MOST_PROJECTED = 500_000  # above it the basis takes too much memory
 MOST_INITIAL_MODES = 300
 MOST_RESPONSES = 80
 GREATEST_MISS = 0.5  # the sd over draws of the error in the log-likelihood
@@ -74,7 +74,7 @@ class Surrogate:
 def worth_reducing(mode: Mode, *, many: bool) -> bool:
     space, plan = mode.model.space, mode.model.plan
     fewest = FEWEST_UNKNOWNS * (1 if many else 10)
-    fits = fewest <= space.unknowns <= MOST_UNKNOWNS and space.comm.size == 1
+    fits = fewest <= space.unknowns <= MOST_PROJECTED and space.comm.size == 1
     return fits and plan.initial_modes <= min(MOST_INITIAL_MODES, space.unknowns / 8)
 
 
