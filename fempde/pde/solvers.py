@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from sksparse import cholmod
 
-from fempde.arrays import Array, Mask
+from fempde.arrays import Array, Indices, Mask
 from fempde.pde.space import Space
 
 LARGEST_DIRECT_3D = (
@@ -39,9 +39,15 @@ def make_solver(space: Space, fixed: Mask) -> Solver:
 
         if interface(space, fixed)[2] <= LARGEST_INTERFACE:
             return Substructures(space, fixed)
-    from fempde.pde.distributed import Krylov
+    from fempde.pde.krylov import Krylov
 
     return Krylov(space, fixed, iterative=iterative)
+
+
+def uncoupled(space: Space, fixed: Mask) -> Indices:
+    """The entries that are left when each fixed dof keeps only its diagonal."""
+    rows, columns = space.pattern.rows, space.pattern.columns
+    return np.flatnonzero((rows == columns) | ~(fixed[rows] | fixed[columns]))
 
 
 def analysed(matrix: sp.csc_array) -> cholmod.CholeskyFactor:
@@ -54,7 +60,7 @@ class Cholesky:
 
     def __init__(self, space: Space, fixed: Mask) -> None:
         rows, columns = space.pattern.rows, space.pattern.columns
-        self._kept = np.flatnonzero((rows == columns) | ~(fixed[rows] | fixed[columns]))
+        self._kept = uncoupled(space, fixed)
         starts = np.searchsorted(rows[self._kept], np.arange(space.size + 1)).astype(np.int32)
         arrays = space.mass[self._kept], columns[self._kept].astype(np.int32), starts
         self._matrix = sp.csc_array(arrays, shape=(space.size, space.size))

@@ -104,7 +104,12 @@ class SpaceTimeField:
         values = np.empty(len(place))
         for rows, coefficients, seen in self._seen(points, times, describe):
             inside = np.flatnonzero((which >= rows[0]) & (which <= rows[-1]))
-            values[inside] = entries(coefficients, seen, which[inside] - rows[0], place[inside])
+            if len(rows) * len(points) <= 2 * len(inside):
+                values[inside] = (coefficients @ seen)[which[inside] - rows[0], place[inside]]
+                continue
+            for part in np.array_split(inside, 1 + len(inside) // 50_000):
+                factors = coefficients[which[part] - rows[0]], seen[:, place[part]]
+                values[part] = np.einsum("nj,jn->n", *factors)
         return values
 
     def _seen(
@@ -117,17 +122,6 @@ class SpaceTimeField:
             seen = total(self.space.comm, Pattern.of(matrix).multiply(matrix.data, window.vectors))
             coefficients = np.column_stack([window.coefficients, np.ones(len(window.times))])
             yield early + window.times, coefficients, np.vstack([seen, 0 * seen[0] + self.level])
-
-
-def entries(left: Array, right: Array, rows: Indices, columns: Indices) -> Array:
-    """(left @ right)[rows, columns], without the whole product unless most of it is wanted."""
-    if len(left) * right.shape[1] <= 2 * len(rows):
-        return (left @ right)[rows, columns]
-    values = np.empty(len(rows))
-    for first in range(0, len(rows), 2000):  # so few that the copies stay in the cache
-        part = slice(first, first + 2000)
-        values[part] = np.einsum("nj,jn->n", left[rows[part]], right[:, columns[part]])
-    return values
 
 
 def as_points(points: ArrayLike, coordinates: int) -> Array:

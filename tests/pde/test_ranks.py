@@ -10,9 +10,19 @@ def serial():
     return {name: on_ranks.findings(name, MPI.COMM_SELF) for name in on_ranks.PROBLEMS}
 
 
-@pytest.mark.parametrize("ranks", [2, pytest.param(3, marks=pytest.mark.slow)])
-def test_solutions_gradients_and_information_do_not_depend_on_the_ranks(ranks, serial, tmp_path):
+@pytest.mark.parametrize(
+    ("ranks", "options"),
+    [
+        (2, ""),
+        pytest.param(3, "", marks=pytest.mark.slow),
+        pytest.param(2, "-pc_type cholesky", marks=pytest.mark.slow, id="MUMPS"),
+    ],
+)
+def test_solutions_gradients_and_information_do_not_depend_on_the_ranks(
+    ranks, options, serial, tmp_path, monkeypatch
+):
     """On three ranks, one of the meshes has fewer cells than that."""
+    monkeypatch.setenv("PETSC_OPTIONS", options)
     done = launch("-m", "mpi4py", on_ranks.__file__, tmp_path, ranks=ranks, timeout=100)
     assert done.returncode == 0, done.stderr
     for rank in range(ranks):

@@ -94,8 +94,8 @@ def search(
         last = stage.rounds >= MOST_ROUNDS
         plan, bias = _next_plan(mode, serviceable=stage.serviceable and not last)
         if bias is not None and (plan == stage.plan or last):
-            found = {"x": mode.x, "hyper": mode.hyper, "noise": mode.noise}
-            return replace(stage, **found, bias=bias.theta, settled=mode.settled), mode
+            stage = replace(stage, x=mode.x, hyper=mode.hyper, noise=mode.noise)
+            return replace(stage, bias=bias.theta, settled=mode.settled), mode
         serviceable = bias is None or bias.within(SERVICEABLE)
         same_unknowns = (
             replace(plan, level=stage.plan.level, digits=stage.plan.digits) == stage.plan

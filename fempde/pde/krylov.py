@@ -1,4 +1,4 @@
-"""PETSc's solvers, for meshes spread over ranks and for large 3D problems."""
+"""PETSc's solvers, for meshes on many ranks, for large 3D problems, and on request."""
 
 import weakref
 
@@ -6,7 +6,7 @@ import numpy as np
 from petsc4py import PETSc
 
 from fempde.arrays import Array, Mask
-from fempde.pde.solvers import Solve, SolverFailure
+from fempde.pde.solvers import Solve, SolverFailure, uncoupled
 from fempde.pde.space import Space
 
 TOLERANCE = 1e-11  # of conjugate gradients; the posterior must be smooth well below the noise
@@ -17,8 +17,7 @@ class Krylov:
 
     def __init__(self, space: Space, fixed: Mask, *, iterative: bool) -> None:
         self._space, self._iterative = space, iterative
-        rows, columns = space.pattern.rows, space.pattern.columns
-        self._kept = np.flatnonzero((rows == columns) | ~(fixed[rows] | fixed[columns]))
+        self._kept = uncoupled(space, fixed)
         numbers = space.index_map.local_to_global(np.arange(space.size, dtype=np.int32))
         self._numbers = numbers.astype(PETSc.IntType)
         self._vectors = [
@@ -65,6 +64,9 @@ class Krylov:
             krylov.setType("preonly")
             krylov.pc.setType("cholesky")
             krylov.pc.setFactorSolverType("mumps")
+            # Its threaded tree fails if the number of threads has changed since the analysis.
+            if not PETSc.Options().hasName("mat_mumps_icntl_48"):
+                PETSc.Options().setValue("mat_mumps_icntl_48", 0)
         krylov.setFromOptions()
         return krylov
 
