@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shlex
 import sys
 import traceback
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ import typer
 from fempde import __version__
 from fempde.cli import demos, forward, inference, spde
 from fempde.cli.ranks import Ranks, discard
-from fempde.cli.runner import Status
+from fempde.cli.runner import COMMAND_LINE, Status
 from fempde.errors import InputError, Stopped
 
 # Plain help, because importing Rich would double the time that it takes.
@@ -45,6 +46,7 @@ def _program(
 def execute(arguments: Sequence[str]) -> int:
     """Runs one command line, and gives its exit status."""
     ranks = Ranks()
+    COMMAND_LINE.set(shlex.join(["fempde", *arguments]))
     try:
         command = typer.main.get_command(app)
         with command.make_context("fempde", list(arguments)) as context:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from fempde.workflows.results.base import Result
 
 _STARTED = time.monotonic()
+COMMAND_LINE = ContextVar("command_line", default="")  # as typed, to be recorded
 
 
 class Status(IntEnum):
@@ -81,4 +83,5 @@ def run(
 def _provenance(request: Request, hashes: dict[Path, str]) -> dict[str, Any]:
     """What it takes to repeat the run, and to know the files again."""
     text = {"problem_file": request.problem.path.read_text("utf-8-sig")} if request.problem else {}
-    return {"sha256": {path.name: digest for path, digest in hashes.items()}, **text}
+    digests = {path.name: digest for path, digest in hashes.items()}
+    return {"command": COMMAND_LINE.get(), "sha256": digests, **text}

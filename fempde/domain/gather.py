@@ -21,7 +21,10 @@ _SOURCE = "the dolfinx mesh"
 
 def gather(mesh: Any, facet_tags: Any) -> Mesh:
     if not isinstance(mesh, dolfinx.mesh.Mesh):
-        raise InputError(f"a dolfinx mesh is needed, not {type(mesh).__name__}")
+        raise InputError(
+            f"a dolfinx mesh is needed, not {type(mesh).__name__}: Domain.read takes a mesh file, "
+            "Domain.shape a name, and Domain.box the ends of a box"
+        )
     topology, geometry, dimension = mesh.topology, mesh.geometry, mesh.topology.dim
     if len(geometry.cmaps) > 1:
         raise InputError(f"{_SOURCE}: it mixes kinds of cell; read it from its file instead")

@@ -82,6 +82,11 @@ def read_toml[Model: Section](path: str | Path, model: type[Model]) -> Model:
     try:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
+        if path.suffix.lower() in {".csv", ".tsv", ".geo", ".msh", ".xdmf", ".vtu"}:
+            raise InputError(
+                f"{path.name} is not a problem file, which is TOML and names the mesh and the "
+                "readings. `fempde init` starts one."
+            ) from None
         raise InputError(f"{path.name}{_explain_syntax(str(error), text)}") from None
     try:
         result = model.model_validate(table, context={"folder": path.parent, "model": model})

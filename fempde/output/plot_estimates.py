@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from fempde.arrays import Array
 from fempde.bayes.estimate import Estimate
@@ -14,6 +14,7 @@ from fempde.output import canvas
 from fempde.output.digits import shown
 
 _TRACE_LENGTH = 300  # draws shown of each chain
+_INTERVALS = 100  # shown of a study's data sets
 
 
 def posterior(
@@ -59,6 +60,20 @@ def trace(ax: Axes | None, draws: Array, label: str, *, log: bool = False) -> Fi
     for chain, colour in zip(draws[:16], cycle(canvas.COLOURS)):
         ax.plot(steps, chain[steps], color=colour, lw=0.5, alpha=0.8)
     ax.margins(x=0.01)
+    return canvas.finish(ax)
+
+
+def repeated(ax: Axes | None, means: Array, lows: Array, highs: Array, truth: float) -> Figure:
+    """The intervals of the first data sets of a study, with those that miss in red."""
+    ax = canvas.panel(ax, "data set", "θ = 2D")
+    places = np.arange(1, len(means) + 1)
+    holds = (lows <= truth) & (truth <= highs)
+    for kind, colour, label in ((holds, canvas.BLUE, "holds"), (~holds, canvas.RED, "misses")):
+        if len(some := np.flatnonzero(kind[:_INTERVALS])):
+            ax.vlines(places[some], lows[some], highs[some], color=colour, lw=0.8, label=label)
+            ax.plot(places[some], means[some], ".", ms=2.5, color=colour)
+    ax.axhline(truth, label="truth", **canvas.TRUTH)
+    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     return canvas.finish(ax)
 
 

@@ -34,7 +34,9 @@ def field(
     ax = stage(ax, view.flat, view.axes, box=canvas.BESIDE_BAR)
     if view.axes is None:
         compasses(ax, view.pieces.simplices.shape[1] - 1)
-    scale = colour_bar(ax, values if span is None else span, label, colours)
+    span = values if span is None else span
+    beyond = colours == canvas.SIGNED and np.abs(values).max() > 1.05 * np.abs(span).max()
+    scale = colour_bar(ax, span, label, colours, arrows=bool(beyond))
     simplices = view.pieces.simplices
     if simplices.shape[1] == 2:
         tints = scale.to_rgba(values[simplices].mean(axis=1))
@@ -131,24 +133,32 @@ def _compass(ax: Axes, place: tuple[float, float], *, behind: bool) -> None:
         ax.text(tip[0], tip[1], name, ha="center", va="center", transform=inches, **canvas.SMALL)
 
 
-def colour_bar(ax: Axes, span: Array, label: str, colours: str) -> ScalarMappable:
-    """A bar beside `ax`. Colours for signed values are centred on zero."""
+def colour_bar(
+    ax: Axes, span: Array, label: str, colours: str, *, arrows: bool = False
+) -> ScalarMappable:
+    """A bar beside `ax`. Colours for signed values are centred on zero.
+
+    `arrows` at its ends say that some values lie beyond them.
+    """
     low, high = float(np.min(span)), float(np.max(span))
     if colours == canvas.SIGNED:
         low, high = -max(-low, high), max(-low, high)
     if high - low <= 1e-9 * abs(high):  # a constant, whose rounding errors are no pattern
         low, high = low - (abs(low) or 1) / 10, high + (abs(high) or 1) / 10
     scale = ScalarMappable(Normalize(low, high), colormaps[colours])
+    extend = "both" if arrows else "neither"
     if isinstance(ax.figure, canvas.Panel):
         _, bottom, _, height = canvas.BESIDE_BAR
-        bar = ax.figure.colorbar(scale, ax.figure.add_axes((0.795, bottom, 0.028, height)))
+        bar = ax.figure.colorbar(
+            scale, ax.figure.add_axes((0.795, bottom, 0.028, height)), extend=extend
+        )
         bar.ax.yaxis.set_label_coords(0.955, bottom + height / 2, ax.figure.transFigure)
         bar.ax.set_title("", y=1)
         bar.ax.spines[:].set_visible(False)
         canvas.quiet_ticks(bar.ax)
         bar.ax.yaxis.set_offset_position("left")
     else:
-        bar = ax.figure.colorbar(scale, ax=ax)
+        bar = ax.figure.colorbar(scale, ax=ax, extend=extend)
     bar.set_ticks(canvas.few_ticks())
     bar.set_label(canvas.literal(label), fontsize=canvas.FONT, color=canvas.INK)
     return scale

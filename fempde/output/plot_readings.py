@@ -40,12 +40,16 @@ def against_fit(ax: Axes | None, readings: Observations, fitted: Array) -> Figur
     chosen = ranked[
         np.linspace(0, len(ranked) - 1, min(len(ranked), 2 * columns)).round().astype(int)
     ]
+    # White noise has a huge sd at its first times, which would squash the rest of the picture.
+    vague = np.zeros(len(readings), bool)
+    if readings.n and readings.sd is not None:
+        vague = readings.sd > 2 * np.median(readings.sd)
     for one, colour in zip(chosen, cycle(canvas.COLOURS)):
         rows = np.flatnonzero(series == one)
         rows = rows[:: -(-len(rows) * len(chosen) // _MOST_POINTS)]
         x, dots = places[index[rows]], _dots(8 * len(rows), colour)
         label = f"t = {shown(readings.times[one])}" if name == "x" else _name(readings, one)
-        ax.plot(x, readings.values[rows], **dots)
+        ax.plot(x, np.where(vague[rows], np.nan, readings.values[rows]), **dots)
         ax.plot(x, fitted[rows], color=colour, lw=1.1, zorder=3, label=f" {label}")
     return canvas.finish(ax, columns=columns)
 

@@ -12,6 +12,7 @@ from cli.launch import FEMPDE, launch
 
 import fempde
 from fempde.cli.options import seconds
+from fempde.workflows.inference import prediction
 
 BOX = "box = [[0, 1]]\nperiodic = true"
 
@@ -48,6 +49,7 @@ def test_fit_finds_theta_and_extends_its_chains(command):
     assert abs(theta["mean"] - ring.THETA) < 3 * theta["sd"] < 0.1 * ring.THETA
     first = arviz.from_netcdf("ring-fit/posterior.nc").posterior["theta"].values
 
+    assert json.loads(done.stdout)["settings"]["command"] == "fempde fit ring.toml --ess 400 --json"
     assert json.loads(command("fit ring.toml --ess 3000 --json").stdout)["ess"] >= 3000
     longer = fempde.load("ring-fit").draws["theta"]
     assert longer.shape[1] > first.shape[1]
@@ -83,6 +85,19 @@ def test_a_row_that_cannot_be_predicted_is_refused_before_the_fit(command, row, 
     assert done.returncode == 2
     assert done.stderr.startswith("Error: at.csv, row 3")
     assert cause in done.stderr
+
+
+def test_a_grid_of_predictions_is_its_pairs_whatever_the_batches(monkeypatch):
+    ring.write()
+    problem = fempde.Problem(fempde.Domain.box([0, 1], periodic=True), initial="2 + cos(2*pi*x)")
+    readings = fempde.Observations.read("readings.csv", noise=ring.NOISE)
+    result = fempde.fit(problem, readings, method="laplace", ess=20)
+    x, t = np.r_[0.7, 0.7, 0.9:0.1:12j], np.r_[0, 0.002, 1.2:0.1:12j]
+    pairs = result.predict_at(x, t)
+    monkeypatch.setattr(prediction, "VALUES_AT_ONCE", 100)
+    grid = result.predict(x, t)
+    np.testing.assert_allclose(grid.mean, ring.exact(t[:, None], x), atol=ring.NOISE)
+    np.testing.assert_allclose(np.diag(grid.upper), pairs.upper, rtol=1e-10)
 
 
 def test_a_fit_in_white_noise_states_n(command):
@@ -125,6 +140,7 @@ def test_information_matches_the_closed_form(command):
         ("fit ring.toml --seed -1", ("", ""), "--seed"),
         ("study coverage ring.toml --replicates 2 --n nan", ("", ""), "--n must be a positive"),
         ("mesh readings.csv", ("", ""), "readings.csv"),
+        ("fit readings.csv", ("", ""), "is not a problem file"),
         ("demo dsk", ("", ""), "Did you mean 'disk'?"),
     ],
 )

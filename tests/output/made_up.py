@@ -128,6 +128,7 @@ def study(kind="coverage", sizes=(1e4, 1e6, 1e8)):
     ]
     replicates = [
         {"n": n, "replicate": k, "mean": 0.1 + k / 3e3, "covered": k == 0, "centre": None}
+        | {"sd": 1e-4, "lower": 0.0998 + k / 3e3, "upper": 0.1002 + k / 3e3}
         for n in sizes
         for k in range(2)
     ]

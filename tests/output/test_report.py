@@ -95,12 +95,12 @@ def test_a_fit_shows_only_the_figures_that_apply(tmp_path):
     assert "D fixed at 0.05 (theta = 0.1)" in str(result)
 
 
-@pytest.mark.parametrize("sizes", [(1e6,), (1e4, 1e8)])
-def test_a_study_draws_what_it_measured(tmp_path, sizes):
+@pytest.mark.parametrize(("sizes", "figures"), [((1e6,), 2), ((1e4, 1e8), 5)])
+def test_a_study_draws_what_it_measured(tmp_path, sizes, figures):
     result = made_up.study("contraction", sizes)
     blanks = dict.fromkeys(["total_variation", "efficient_sd", "error_F", "rate_u"])
     result = replace(result, rows=tuple(row | blanks for row in result.rows))
-    assert len(Page(result.report(tmp_path / "r.html").read_text()).sources) == 4
+    assert len(Page(result.report(tmp_path / "r.html").read_text()).sources) == figures
 
 
 def test_figures_go_on_the_users_own_axes():
@@ -127,3 +127,4 @@ def test_a_posterior_that_spans_decades_is_not_passed_off_as_an_answer():
     ends = re.search(r"(\S+) to (\S+) for theta", result.headline.replace(",", "")).groups()
     assert np.log10([float(end) for end in ends]) == pytest.approx([-3.8, 3.8], abs=0.02)
     assert result.plot_theta().axes[0].get_xscale() == "log"
+    assert not {"budget", "direction"} & set(result.figures())

@@ -13,6 +13,7 @@ from fempde.output.digits import shown
 from fempde.output.files import plain, write_json, write_text
 from fempde.output.report import Report, Section
 from fempde.output.versions import installed
+from fempde.workflows.results.captions import CAPTIONS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -156,7 +157,7 @@ class Result:
 
     def _sections(self, figures: dict[str, Figure]) -> list[Section]:
         """The body of the report."""
-        captioned = {name.replace("_", " ").capitalize(): each for name, each in figures.items()}
+        captioned = {CAPTIONS.get(name, name): each for name, each in figures.items()}
         return [Section("Figures", figures=captioned)] if figures else []
 
     def _write(self, folder: Path) -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fempde.arrays import Array
 from fempde.output.layout import Layout
 from fempde.output.views import View, view
@@ -51,4 +53,8 @@ class Drawing:
     def direction(self, ax: Axes | None, dofs: Array) -> Figure:
         from fempde.output.canvas import SIGNED
 
-        return self.field(ax, dofs, "change in f per unit of θ", colours=SIGNED)
+        # Where u is near the ambient level f does nothing, and the direction may spike.
+        sizes = np.abs(dofs)
+        reach = min(sizes.max(), 2 * np.quantile(sizes, 0.9)) or sizes.max()
+        span = np.array([-reach, reach])
+        return self.field(ax, dofs, "change in f per unit of θ", colours=SIGNED, span=span)

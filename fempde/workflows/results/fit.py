@@ -221,7 +221,7 @@ class FitResult(Result):
         if name is None and self.theta.sd == 0 and self.absorption is not None:
             return trace(ax, self.absorption.coefficients[..., 0], "first coefficient of F")
         if name is None or name == "theta":
-            return trace(ax, self.draws["theta"], "θ = 2D")
+            return trace(ax, self.draws["theta"], "θ = 2D", log=not self.identifiable)
         return trace(ax, self.draws[name], name, log=True)
 
     @cached_property
@@ -255,10 +255,13 @@ class FitResult(Result):
 
     def _plots(self) -> list[Plot]:
         maps = self.varying and not self.drawing.on_line
+        # Both come from a linearisation, which means nothing where theta is not determined.
+        budget = self.identifiable and self.budget is not None
+        direction = self.identifiable and self.least_favourable_direction is not None
         applies: list[tuple[Plot, bool]] = [
             (self.plot_theta, self.theta.sd > 0),
-            (self.plot_budget, self.budget is not None),
-            (self.plot_direction, self.varying and self.least_favourable_direction is not None),
+            (self.plot_budget, budget),
+            (self.plot_direction, self.varying and direction),
             (self.plot_absorption, self.absorption is not None),
             (self.plot_true_absorption, maps and self._true_absorption is not None),
             (self.plot_absorption_sd, self.varying),

@@ -142,10 +142,11 @@ def _causes(result: FitResult) -> str:
     if not (budget and result.absorption and result.identifiable and budget.absorption_known > 0):
         return ""
     factor = budget.absorption_unknown / budget.absorption_known
-    return (
-        f"Not knowing f makes the interval {shown(factor)} times as wide as noise alone would. "
-        f"Of the variance, {budget.prior_share:.0%} is kept in check only by the prior."
-    )
+    widening = f"makes the interval {shown(factor, 2)} times as wide as noise alone would"
+    text = f"Not knowing f {widening if factor > 1.05 else 'hardly widens the interval'}."
+    if budget.prior_share >= 0.01:
+        text += f" Of the variance, {budget.prior_share:.0%} is kept in check only by the prior."
+    return text
 
 
 def _variation(result: FitResult) -> str:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from fempde.arrays import Array
 from fempde.output.digits import shown
 from fempde.output.files import write_table
 from fempde.output.report import Section, Table
@@ -36,6 +39,8 @@ _COLUMNS = {
     },
 }
 _CAPTIONS = {
+    "intervals": "The 95% interval of θ from each data set, of up to 100 at the largest n.",
+    "standardised": "The errors in θ over their posterior sd. The theorem says they are normal.",
     "coverage": "How often the 95% interval held the true θ, with two binomial standard errors, "
     "and how much of the true f lay in its 95% band.",
     "sd": "The posterior sd of θ, and the least that the information allows. Halve both for D.",
@@ -85,6 +90,24 @@ class StudyResult(Result):
         low = min(drawn.get_ylim()[0], 0.88)
         drawn.set_ylim(low, 1 + (1 - low) / 25)
         return figure
+
+    def plot_intervals(self, ax: Axes | None = None) -> Figure:
+        """The 95% interval from each data set at the largest n."""
+        from fempde.output.plot_estimates import repeated
+
+        means, lows, highs = self._at_largest_n("mean", "lower", "upper")
+        return repeated(ax, means, lows, highs, self.theta)
+
+    def plot_standardised(self, ax: Axes | None = None) -> Figure:
+        """The errors in theta at the largest n, each over its posterior sd."""
+        from fempde.output.spde_figures import standardised
+
+        means, sds = self._at_largest_n("mean", "sd")
+        return standardised(ax, {"θ": (means - self.theta) / sds})
+
+    def _at_largest_n(self, *keys: str) -> Array:
+        last = [each for each in self.replicates if each["n"] == self.rows[-1]["n"]]
+        return np.array([[each[key] for each in last] for key in keys], dtype=float)
 
     def plot_sd(self, ax: Axes | None = None) -> Figure:
         from fempde.output.canvas import INK
@@ -157,7 +180,10 @@ class StudyResult(Result):
             "error_u": self.plot_error_u,
             "error_theta": self.plot_error_parameters,
         }
-        return [plot for key, plot in needs.items() if key == "coverage" or any(self.column(key))]
+        trends = [plot for key, plot in needs.items() if key == "coverage" or any(self.column(key))]
+        spread = [self.plot_standardised] if self.rows[-1].get("sd") else []
+        # At a single n, a trend would be one dot.
+        return [self.plot_intervals, *(trends if len(self.rows) > 1 else spread)]
 
     def _sections(self, figures: dict[str, Figure]) -> list[Section]:
         sections = []
@@ -172,7 +198,7 @@ class StudyResult(Result):
                 for name, figure in figures.items()
                 if name.startswith("error") == (kind == "contraction")
             }
-            if own:
+            if own or keys:
                 sections.append(Section(kind.capitalize(), figures=own, tables=[table]))
         return sections
 
