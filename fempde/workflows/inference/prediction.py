@@ -68,7 +68,7 @@ class Predictor:
         forward = replace(forward, places=forward.places | perfect, drifts=np.zeros(0))
         histories = forward.histories(times)
         some = self.draws[np.unique(np.linspace(0, len(self.draws) - 1, DRAWS).astype(int))]
-        u = np.zeros((len(some), len(place)))
+        u: Array = np.zeros((len(some), len(place)))
         if scattered:
             shapes = space.evaluation(*space.mesh.locate(x))[place]
             rows, each = histories[which], np.eye(histories.shape[1])
