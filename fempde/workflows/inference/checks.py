@@ -71,11 +71,12 @@ def outliers(mode: Mode, residuals: Array) -> tuple[str, bool] | None:
         return None
     worst = sizes.argmax()
     when = readings.times[readings.time_index[worst]]
+    where = place(readings.sensors[readings.sensor_index[worst]])
     sentence = (
         f"{far.sum():,} of the readings missed the fit by over {FAR} times the noise. The "
         f"farthest is {readings.values[worst]:g} at t = {when:g}, "
-        f"from the sensor at {place(readings.sensors[readings.sensor_index[worst]])}. If it is a fault "
-        "or a code for a missing value, blank it, or list it in `missing`."
+        f"from the sensor at {where}. "
+        "If it is a fault or a code for a missing value, blank it, or list it in `missing`."
     )
     return sentence, bool(np.square(sizes[far]).sum() > 0.25 * np.square(sizes).sum())
 

@@ -82,6 +82,7 @@ def settle(
     """Alternate between the mode and what is learned, with as few Jacobians as will do."""
     likelihood, experiment = model.likelihood(noise), model.experiment
     damp_hyper, damp_time = Damper(len(hyper)), Damper(1)
+    visited, wander = [], np.inf
     for _ in range(MOST_JACOBIANS):
         mode = anchor = Mode.linearised(model, likelihood, x, hyper, jacobian)
         jacobian = None
@@ -99,7 +100,12 @@ def settle(
             likelihood = _with_correlation(mode, damp_time)
         if likelihood is mode.likelihood and _alike(mode, before) and _near(mode, 1):
             return mode
-    return replace(Mode.linearised(model, likelihood, x, hyper), settled=False)
+        # What is learned may circle for ever among choices that theta cannot tell apart.
+        visited.append(x[0])
+        wander = np.ptp(visited[-4:]) / np.sqrt(mode.law.variance[0])
+        if len(visited) >= 10 and wander < 0.1:
+            break
+    return replace(Mode.linearised(model, likelihood, x, hyper), settled=bool(wander < 0.5))
 
 
 class Damper:
