@@ -9,7 +9,6 @@ dependencies:
   - libblas * *openblas  # unpinned, the solver picks BLIS with the slow reference LAPACK
   - occt * novtk*        # keeps gmsh from pulling in VTK and Qt
   - petsc4py
-  - slepc4py
   - mpi4py
   - python-gmsh
   - numpy
@@ -30,7 +29,6 @@ dependencies:
   - typer
   - rich
   - jinja2
-  - sympy
   - threadpoolctl
   - pip
   - hatchling

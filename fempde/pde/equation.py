@@ -39,9 +39,9 @@ class Condition:
             return mesh.exterior
         if self.name not in mesh.boundaries:
             near = get_close_matches(self.name, list(mesh.boundaries), 1)
-            hint = f'did you mean "{near[0]}"? ' if near else ""
+            hint = f' Did you mean "{near[0]}"?' if near else ""
             names = ", ".join(mesh.boundaries) or "none"
-            raise InputError(f'no boundary is named "{self.name}": {hint}The mesh has: {names}')
+            raise InputError(f'no boundary is named "{self.name}".{hint} The mesh has: {names}')
         return mesh.boundaries[self.name]
 
 

@@ -87,6 +87,8 @@ def as_field(given: FieldLike, name: str, *, timed: bool = False) -> Field:
     """A callable takes x of shape (3, n), as in dolfinx, and if `timed` it may take t as well."""
     if isinstance(given, Field):
         return given
+    if isinstance(given, fem.Constant) and not given.value.shape:
+        given = float(given.value)
     if isinstance(given, Real):
         return Field(name, lambda x, t: given)
     if isinstance(given, str):

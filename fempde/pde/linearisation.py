@@ -101,13 +101,29 @@ class Linearisation:
         return total(self.system.comm, np.tensordot(left, weighted, ((-2, -1), (-2, -1))))
 
     def project(self, fields: Array, groups: Groups) -> Projection:
+        # Time enters through a few combinations of the coefficients, so those stand for the nodes.
+        weighted = np.sqrt(self.weights)[:, None] * self._coefficients.reshape(len(self.times), -1)
+        axes, strengths, _ = np.linalg.svd(weighted, full_matrices=False)
+        axes = axes[:, strengths > TOLERANCE / 10 * strengths[0]].T
+        series = (axes @ weighted).reshape(len(axes), *self._coefficients.shape[1:])
+
+        def image(block: Array) -> Array:
+            return self._tangent(np.zeros(len(block)), self.system.sample(block), series)
+
         blocks = np.split(fields, range(DIRECTIONS_AT_ONCE, len(fields), DIRECTIONS_AT_ONCE))
-        images = np.concatenate(groups.map(self.tangent, blocks))
-        gram = np.hstack([self.inner(images, part) for part in np.array_split(images, len(blocks))])
+        score = axes @ (np.sqrt(self.weights)[:, None] * self.score)
+        images = np.concatenate([*groups.map(image, blocks), score[None]])
+        flat = images.reshape(len(images), -1)
+        parts = np.array_split(images, 1 + len(images) // 128)
+        loads = (
+            self.system.multiply(self.system.mass, part).reshape(len(part), -1) for part in parts
+        )
+        products = total(self.system.comm, np.vstack([load @ flat.T for load in loads]))
+        gram = products[:-1, :-1]
         # Where u vanishes, f has no effect and I* I is singular.
         lower = cholesky(gram + 1e-14 * (np.trace(gram) + 1e-250) * np.eye(len(gram)), lower=True)
-        along = solve_triangular(lower, self.inner(images, self.score), lower=True)
-        remaining = self.inner(self.score, self.score) - np.cumsum(along**2)
+        along = solve_triangular(lower, products[-1, :-1], lower=True)
+        remaining = products[-1, -1] - np.cumsum(along**2)
         return Projection(solve_triangular(lower.T, along), np.maximum(remaining, 0))
 
     def efficient_score(self, gamma: Array) -> SpaceTimeField:
@@ -134,6 +150,8 @@ class Linearisation:
             self._forcing.response, np.maximum(times, self._earliest)
         )
 
-    def _tangent(self, dtheta: Array, dabsorption: Array) -> Array:
+    def _tangent(self, dtheta: Array, dabsorption: Array, series: Array | None = None) -> Array:
         vectors = self._trajectory.tangent(dtheta, dabsorption)
-        return np.tensordot(self._coefficients, vectors, ((1, 2), (0, 2))).swapaxes(0, 1)
+        series = self._coefficients if series is None else series
+        by_direction = vectors.swapaxes(0, 1).reshape(len(dtheta), -1, self.space.size)
+        return series.reshape(len(series), -1) @ by_direction

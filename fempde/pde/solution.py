@@ -49,6 +49,7 @@ class Solution(SpaceTimeField):
         self.system, self.equation, self.tolerance = system, equation, tolerance
         self.theta, self.absorption = theta, absorption
         self._f = absorption.at_least(0, system.space.interior.points)
+        self.mesh_change: float | None = None  # relative, from the mesh before, if one was chosen
         self._latest: tuple[Array, list[Run]] = np.zeros(0), []
         self.space, self.initial = system.space, equation.initial
         self.start, self.level = equation.start, equation.ambient

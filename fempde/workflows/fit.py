@@ -3,7 +3,8 @@
 import time
 from contextlib import suppress
 from numbers import Integral
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from fempde.bayes.sampler import Sampler
 from fempde.errors import InputError, Stopped
@@ -19,13 +20,16 @@ from fempde.workflows.prior import Prior
 from fempde.workflows.problem import Problem
 from fempde.workflows.results.fit import FitResult
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 MOST_ESS = 10_000_000
 MOST_CHAINS = 4096
 
 
 def fit(
     problem: Problem,
-    observations: Observations,
+    observations: "Observations | pd.DataFrame | str | Path",
     *,
     prior: Prior | None = None,
     method: str = "hmc",
@@ -43,6 +47,13 @@ def fit(
     """
     began, prior = time.perf_counter(), prior or Prior()
     check_sampling(method, ess, chains, seed)
+    for name, given, kind in (("problem", problem, Problem), ("prior", prior, Prior)):
+        if not isinstance(given, kind):
+            raise InputError(f"{name} must be a fempde.{kind.__name__}, not {type(given).__name__}")
+    if isinstance(observations, str | Path):
+        observations = Observations.read(observations)
+    elif not isinstance(observations, Observations):
+        observations = Observations.from_frame(observations)
     experiment = Experiment(problem, observations)
     if prior.form == "known" and problem.known and isinstance(prior.diffusivity(), float):
         raise InputError("theta is fixed and f is known, so there is nothing to infer")

@@ -100,7 +100,10 @@ def solved(
     solution = true_problem_of(file, domain, horizon=horizon).solve(**truth, comm=comm)
     values = None if table is None else solution.at(table.points, table.times, table.describe)
     times = np.linspace(solution.start, horizon, FRAMES)
+    change = solution.mesh_change or 0
+    unsettled = f"u still changed by {change:.1%} at the last refinement: pin a finer mesh."
     return SolveResult(
+        notes=(unsettled,) if change > 3e-3 else (),
         times=times,
         frames=Frames(solution.space, solution.frames(times), scratch),
         table=table,

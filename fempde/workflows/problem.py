@@ -99,15 +99,21 @@ class Problem:
         points, _ = mesh.map_each(rng.integers(len(mesh.cells), size=len(inside)), inside)
         points = points[:, : mesh.points.shape[1]]
         with one_blas_thread():
-            coarse = solution(points, times)
+            coarse, tolerable, last = (
+                solution(points, times),
+                MESH_TOLERANCE[mesh.dimension],
+                np.inf,
+            )
             for level in levels[1:]:
                 solution = self.solution(level, theta, f, tolerance, comm)
                 fine = solution(points, times)
-                # Each level's error is under a third of the last one's.
-                allowed = 3 * MESH_TOLERANCE[mesh.dimension] * np.linalg.norm(fine - solution.level)
-                if np.linalg.norm(fine - coarse) <= allowed:
+                size = np.linalg.norm(fine - solution.level) + 1e-300
+                solution.mesh_change = change = float(np.linalg.norm(fine - coarse) / size)
+                # A smooth u gains over a factor of 3 a level. One with a singular corner does not,
+                # and the last digits would cost too much.
+                if change <= tolerable * (3 if change < last / 3 else 30):
                     break
-                coarse = fine
+                coarse, last = fine, change
         return solution
 
     def solution(

@@ -198,7 +198,7 @@ def test_a_public_periodic_mesh_conserves_mass():
         ({"initial": lambda x, y: x}, {}, "initial"),
         ({"initial": "data"}, {}, "must be given"),
         ({"boundary": "log(0.5 - t)"}, {}, "boundary"),
-        ({"boundary": {"lefft": 1}}, {}, 'did you mean "left"'),
+        ({"boundary": {"lefft": 1}}, {}, 'Did you mean "left"'),
         ({"boundary": Transfer(-1)}, {}, "at least 0"),
         ({"ambient": np.inf}, {}, "ambient"),
         ({"horizon": 1, "start": 2}, {}, "after the start"),

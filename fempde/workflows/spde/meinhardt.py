@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fempde.arrays import Array
+from fempde.inputs.messages import counted
 from fempde.output.digits import plus_minus, shown
+from fempde.inputs.messages import counted
 from fempde.output.files import write_table
 from fempde.parallel import generator
 from fempde.spde.checks import require_count, require_positive
@@ -54,12 +56,14 @@ class MeinhardtResult(Result):
         return np.mean(self.fronts > 1, axis=1)
 
     def plot_activator(self, ax: Axes | None = None) -> Figure:
-        from fempde.output import spde_figures
+        from fempde.inputs.messages import counted
+from fempde.output import spde_figures
 
         return spde_figures.space_time(ax, *self.picture, "activator")
 
     def plot_repolarisation(self, ax: Axes | None = None) -> Figure:
-        from fempde.output import spde_figures
+        from fempde.inputs.messages import counted
+from fempde.output import spde_figures
 
         low, median, high = np.where(np.isinf(self.quartiles), np.nan, self.quartiles)
         labels, bands = (
@@ -69,7 +73,8 @@ class MeinhardtResult(Result):
         return spde_figures.banded(ax, labels, self.noise_levels, median, bands, name="median")
 
     def plot_front_splitting(self, ax: Axes | None = None) -> Figure:
-        from fempde.output.plot_curves import Curve, curves
+        from fempde.inputs.messages import counted
+from fempde.output.plot_curves import Curve, curves
 
         errors = np.sqrt(self.splitting * (1 - self.splitting) / self.times.shape[1])
         series = [Curve("with one standard error", self.splitting.tolist(), errors.tolist())]
@@ -152,7 +157,7 @@ def meinhardt_study(
     times, fronts = np.stack(outcomes, axis=1)
     notes = ["The model's default parameters are illustrative, and fitted to no cell."]
     if late := np.count_nonzero(np.isinf(times)):
-        notes.append(f"{late:,} run(s) had not repolarised by t = {horizon:g}.")
+        notes.append(f"{counted(late, 'run')} had not repolarised by t = {horizon:g}.")
     return MeinhardtResult(
         model=model,
         picture=(stride * dt * np.arange(len(values)), membrane.positions, values),
