@@ -49,13 +49,14 @@ def separate(
 
     `moments` are times at which something brief may happen.
     """
-    width = min(16, points)
+
+    def mixed(width: int) -> Values:  # a few random mixtures of the points stand for all of them
+        return _mixed(sample, np.random.default_rng(0).standard_normal((points, width)))
+
+    breaks = _breaks(mixed(min(8, points)), points, horizon, tolerance, name, moments)
+    times, width = _within(breaks[:-1], np.diff(breaks), _FIT), min(64, points)
     while True:
-        # A few random mixtures of the points stand for all of them.
-        mixing = np.random.default_rng(0).standard_normal((points, width))
-        breaks = _breaks(_mixed(sample, mixing), points, horizon, tolerance, name, moments)
-        times = _within(breaks[:-1], np.diff(breaks), _FIT)
-        basis, strengths, _ = np.linalg.svd(_mixed(sample, mixing)(times), full_matrices=False)
+        basis, strengths, _ = np.linalg.svd(mixed(width)(times), full_matrices=False)
         basis = basis[:, strengths > 1e-2 * tolerance * strengths[0]]
         if basis.shape[1] <= width - 4 or width == points:
             break

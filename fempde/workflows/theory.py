@@ -70,7 +70,8 @@ def converge(
         raise InputError('the information needs a horizon, and inputs that are given, not "data"')
     domain, span = problem.domain, horizon - problem.equation.start
     # On a boundary gamma may be rough, and then the information converges only slowly.
-    tolerance = 2e-3 if len(domain.mesh().exterior) or domain.dimension == 3 else 3e-5
+    bounded = len(domain.mesh().exterior) > 0
+    tolerance = ((3e-5, 3e-5, 2e-3), (2e-3, 2e-3, 1e-2))[bounded][domain.dimension - 1]
 
     def linearised(level: Level, pieces: int) -> Linearisation:
         system = problem.system(level, groups.within)

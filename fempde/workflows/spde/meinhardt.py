@@ -14,7 +14,6 @@ import numpy as np
 from fempde.arrays import Array
 from fempde.inputs.messages import counted
 from fempde.output.digits import plus_minus, shown
-from fempde.inputs.messages import counted
 from fempde.output.files import write_table
 from fempde.parallel import generator
 from fempde.spde.checks import require_count, require_positive
@@ -56,14 +55,12 @@ class MeinhardtResult(Result):
         return np.mean(self.fronts > 1, axis=1)
 
     def plot_activator(self, ax: Axes | None = None) -> Figure:
-        from fempde.inputs.messages import counted
-from fempde.output import spde_figures
+        from fempde.output import spde_figures
 
         return spde_figures.space_time(ax, *self.picture, "activator")
 
     def plot_repolarisation(self, ax: Axes | None = None) -> Figure:
-        from fempde.inputs.messages import counted
-from fempde.output import spde_figures
+        from fempde.output import spde_figures
 
         low, median, high = np.where(np.isinf(self.quartiles), np.nan, self.quartiles)
         labels, bands = (
@@ -73,8 +70,7 @@ from fempde.output import spde_figures
         return spde_figures.banded(ax, labels, self.noise_levels, median, bands, name="median")
 
     def plot_front_splitting(self, ax: Axes | None = None) -> Figure:
-        from fempde.inputs.messages import counted
-from fempde.output.plot_curves import Curve, curves
+        from fempde.output.plot_curves import Curve, curves
 
         errors = np.sqrt(self.splitting * (1 - self.splitting) / self.times.shape[1])
         series = [Curve("with one standard error", self.splitting.tolist(), errors.tolist())]

@@ -13,11 +13,8 @@ import numpy as np
 from fempde.arrays import Array
 from fempde.inputs.messages import counted
 from fempde.output.digits import shown
-from fempde.inputs.messages import counted
 from fempde.output.files import write_table
-from fempde.inputs.messages import counted
 from fempde.output.layout import Layout
-from fempde.inputs.messages import counted
 from fempde.output.paraview import write_series
 from fempde.parallel import generator
 from fempde.spde.checks import require_count
@@ -44,8 +41,7 @@ class PathResult(Result):
 
     def plot_path(self, ax: Axes | None = None) -> Figure:
         """All of it on an interval, and otherwise the last snapshot."""
-        from fempde.inputs.messages import counted
-from fempde.output import spde_figures
+        from fempde.output import spde_figures
 
         if self._on_a_line:
             return spde_figures.space_time(ax, self.path.times, *self._sorted(), "X")
@@ -53,8 +49,7 @@ from fempde.output import spde_figures
         return Drawing(Layout.of(self.path.space)).field(ax, self.path.snapshots[-1], label)
 
     def plot_measurements(self, ax: Axes | None = None) -> Figure:
-        from fempde.inputs.messages import counted
-from fempde.output import spde_figures
+        from fempde.output import spde_figures
 
         assert self.path.measurements is not None
         return spde_figures.series(ax, self.path.measurements.dt, self.path.measurements.values)
@@ -63,7 +58,8 @@ from fempde.output import spde_figures
     def headline(self) -> str:
         low, high = self.path.snapshots.min(), self.path.snapshots.max()
         return (
-            f"In {counted(len(self.path.times), 'snapshot')} up to t = {shown(self.path.times[-1], 6)}, "
+            f"In {counted(len(self.path.times), 'snapshot')} "
+            f"up to t = {shown(self.path.times[-1], 6)}, "
             f"X lies between {shown(low)} and {shown(high)}."
         )
 
