@@ -64,10 +64,11 @@ class Krylov:
             krylov.setType("preonly")
             krylov.pc.setType("cholesky")
             krylov.pc.setFactorSolverType("mumps")
-            # Its threaded tree fails if the number of threads has changed since the analysis.
-            if not PETSc.Options().hasName("mat_mumps_icntl_48"):
-                PETSc.Options().setValue("mat_mumps_icntl_48", 0)
         krylov.setFromOptions()
+        if krylov.pc.getFactorSolverType() == "mumps":
+            # Its threaded tree fails if the number of threads has changed since the analysis.
+            krylov.pc.setFactorSetUpSolverType()
+            krylov.pc.getFactorMatrix().setMumpsIcntl(48, 0)
         return krylov
 
     def _solve(self, krylov: PETSc.KSP, load: Array) -> Array:

@@ -153,7 +153,7 @@ def meinhardt_study(
     times, fronts = np.stack(outcomes, axis=1)
     notes = ["The model's default parameters are illustrative, and fitted to no cell."]
     if late := np.count_nonzero(np.isinf(times)):
-        notes.append(f"{counted(late, 'run')} had not repolarised by t = {horizon:g}.")
+        notes.append(f"{counted(int(late), 'run')} had not repolarised by t = {horizon:g}.")
     return MeinhardtResult(
         model=model,
         picture=(stride * dt * np.arange(len(values)), membrane.positions, values),
