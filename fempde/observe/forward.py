@@ -98,7 +98,7 @@ class Evaluation:
             self._mixing = model.boundary.mixing(self._parts["boundary"][None])[0]
 
         self.propagator = Propagator(model.system, model.expansion, theta, absorption)
-        state = model.forcing.initial + initial @ model.initial.projected
+        state = model.forcing.initial + np.dot(initial, model.initial.projected)
         self.trajectory = Trajectory(self.propagator, model.forcing, state)
         self._seen = self.sensors(self.trajectory.vectors)
         self.amplitudes = self._amplitudes(self._seen[None])[0]

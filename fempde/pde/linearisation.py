@@ -84,7 +84,7 @@ class Linearisation:
 
     def adjoint(self, r: Array) -> Array:
         """I* r = -Int u p dt, where p solves the adjoint equation with the source r."""
-        loads = self.weights[:, None] * self.system.multiply(self.system.mass, r)
+        loads = self.weights[:, None] * self.system.weigh(r)
         found = self._trajectory.adjoint(np.tensordot(self._coefficients, loads, (0, 0)))
         solver = make_solver(self.space, np.zeros(self.space.size, bool))
         load = self.system.sample_transposed(found.absorption)
@@ -97,7 +97,7 @@ class Linearisation:
 
     def inner(self, left: Array, right: Array) -> Array:
         """The inner product in L2(Q). Two stacks give a matrix."""
-        weighted = self.weights[:, None] * self.system.multiply(self.system.mass, right)
+        weighted = self.weights[:, None] * self.system.weigh(right)
         return total(self.system.comm, np.tensordot(left, weighted, ((-2, -1), (-2, -1))))
 
     def project(self, fields: Array, groups: Groups) -> Projection:
@@ -115,9 +115,7 @@ class Linearisation:
         images = np.concatenate([*groups.map(image, blocks), score[None]])
         flat = images.reshape(len(images), -1)
         parts = np.array_split(images, 1 + len(images) // 128)
-        loads = (
-            self.system.multiply(self.system.mass, part).reshape(len(part), -1) for part in parts
-        )
+        loads = (self.system.weigh(part).reshape(len(part), -1) for part in parts)
         products = total(self.system.comm, np.vstack([load @ flat.T for load in loads]))
         gram = products[:-1, :-1]
         # Where u vanishes, f has no effect and I* I is singular.

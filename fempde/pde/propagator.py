@@ -31,7 +31,9 @@ class Propagator:
 
     def __init__(self, system: System, expansion: Expansion, theta: float, absorption: Array):
         self.system, self.terms, self.tau = system, expansion.terms, expansion.tau
-        self.entries = system.mass + self.tau * system.operator(theta, absorption)
+        self.entries = system.operator(theta, absorption)
+        self.entries *= self.tau
+        self.entries += system.mass
         self.solve = system.factorise(self.entries)
 
     def start(self, forcing: Forcing, initial: Array) -> Array:
@@ -51,14 +53,14 @@ class Propagator:
         vectors = np.empty((self.terms, *start.shape))
         vectors[0] = start
         for j in range(self.terms - 1):
-            loads = self.system.multiply(self.system.mass, vectors[j])
+            loads = self.system.weigh(vectors[j])
             if less is not None:
                 loads -= less(j)
             step = self.solve(loads)
-            if steps is not None:
-                steps[j] = step
             a, b, c = (4.0, 2.0, 1.0) if j else (2.0, 1.0, 0.0)
             _combine(a, step, b, vectors[j], c, vectors[max(j - 1, 0)], vectors[j + 1])
+            if steps is not None:
+                steps[j] = step
         return vectors
 
     def contract(self, sources: Array) -> tuple[Array, Array]:
@@ -70,7 +72,7 @@ class Propagator:
         for j in range(self.terms - 2, -1, -1):
             a, b = (4.0, 2.0) if j else (2.0, 1.0)
             multiplier = self.solve(a * current)
-            pushed = self.system.multiply(self.system.mass, multiplier)
+            pushed = self.system.weigh(multiplier)
             _step_back(b, multiplier, pushed, current, ahead, sources[j])
             ahead, current = current, ahead
         return current, sources

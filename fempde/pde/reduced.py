@@ -53,6 +53,9 @@ class ReducedSystem:
     def multiply(self, entries: Array, block: Array) -> Array:
         return block @ entries
 
+    def weigh(self, block: Array) -> Array:
+        return block @ self.mass
+
     def factorise(self, entries: Array) -> Solve:
         free = slice(self._free)
         upper, failed = lapack.dpotrf(entries[free, free])
@@ -95,7 +98,7 @@ def extended(system: SparseSystem, basis: Array, fields: Array, tolerance: float
     """An orthonormal basis of free fields, with what it lacks to hold these to `tolerance`."""
     fields = fields.reshape(-1, system.size).copy()
     fields[:, system.fixed] = 0
-    norms = np.sqrt(np.einsum("ki,ki->k", fields, system.multiply(system.mass, fields)))
+    norms = np.sqrt(np.einsum("ki,ki->k", fields, system.weigh(fields)))
     fields /= np.maximum(norms, 1e-6 * norms.max(initial=0) + 1e-300)[:, None]
     for least in (tolerance**2, 0.5):  # a second pass makes up for rounding in the first
         fields -= system.inner(fields, basis) @ basis

@@ -125,7 +125,7 @@ class Solution(SpaceTimeField):
             operator = system.operator(self.theta, self._f - rate)
             solve = system.factorise(operator + gentle * system.mass)
             for _ in range(15):
-                mode = solve(system.multiply(system.mass, mode))
+                mode = solve(system.weigh(mode))
                 mode /= np.sqrt(system.inner(mode, mode)) + 1e-300
             rate += 0.9 * total(system.comm, mode @ system.multiply(operator, mode).T).item()
         return rate

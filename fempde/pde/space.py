@@ -21,7 +21,7 @@ from fempde.arrays import Array, Indices, Mask
 from fempde.domain.mesh import Mesh
 from fempde.parallel import Comm
 from fempde.pde.quadrature import SIMPLEX, Quadrature, over_cells, over_facet
-from fempde.pde.sparse import Pattern, scatter
+from fempde.pde.sparse import Pattern, gather, scatter
 
 FINE_POINTS = 100_000
 CELLS_AT_ONCE = 20_000  # bounds the memory of tables that have an entry per cell, point and dof
@@ -38,7 +38,7 @@ class Integrator:
 
     def evaluate(self, fields: Array) -> Array:
         """The values at the points of fields given by their dofs."""
-        values = np.take(fields, self._dofs, axis=-1) @ self._table.T
+        values = gather(self._dofs, fields) @ self._table.T
         return values.reshape(*fields.shape[:-1], len(self.points))
 
     def evaluate_transposed(self, values: Array) -> Array:
@@ -55,7 +55,7 @@ class Integrator:
         return scatter(self._slots, weighted @ self._products, self._entries)
 
     def mass_transposed(self, entries: Array) -> Array:
-        return (entries.take(self._slots) @ self._products.T * self.weights).ravel()
+        return (gather(self._slots, entries) @ self._products.T * self.weights).ravel()
 
     @cached_property
     def _products(self) -> Array:

@@ -1,7 +1,7 @@
 """Compiled loops over a sparsity pattern.
 
 A block of vectors has one vector a row, which is the layout that CHOLMOD solves without a copy.
-The product takes four vectors at a time, so that it reads the pattern once for all four.
+The loops take several vectors at a time, so that they read the pattern once for them all.
 """
 
 import math
@@ -12,8 +12,6 @@ import scipy.sparse as sp
 from numba import njit
 
 from fempde.arrays import Array, Indices
-
-STRIP = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +64,7 @@ class Pattern:
     def outer(self, left: Array, right: Array) -> Array:
         """The entries of Sum_k left_k right_k^T that lie on the pattern."""
         entries = np.zeros(len(self.columns))
-        left, right = _flat(left), _flat(right)
-        for first in range(0, len(left), STRIP):
-            # Transposed, each entry is one dot product of adjacent numbers.
-            strips = (_transposed(block[first : first + STRIP]) for block in (left, right))
-            _outer(self.starts, self.columns, *strips, entries)
+        _outer(self.starts, self.columns, _flat(left), _flat(right), entries)
         return entries
 
     def slots(self, dofs: Indices) -> Indices:
@@ -106,24 +100,52 @@ def scatter(places: Indices, parts: Array, size: int) -> Array:
     return sums.reshape(*lead, size)
 
 
+def gather(places: Indices, values: Array) -> Array:
+    """values[..., places], without NumPy's copy of the places as 64-bit integers."""
+    out = np.empty((math.prod(values.shape[:-1]), places.size))
+    _gather(places.ravel(), _flat(values), out)
+    return out.reshape(*values.shape[:-1], *places.shape)
+
+
 def _flat(block: Array) -> Array:
     return np.ascontiguousarray(block).reshape(math.prod(block.shape[:-1]), block.shape[-1])
 
 
+@njit(inline="always")
+def _few_products(
+    starts: Indices, columns: Indices, entries: Array, x: Array, out: Array, a: int, count: int
+) -> None:
+    last = len(x) - 1
+    b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+    xa, xb, xc, xd = x[a], x[b], x[c], x[d]
+    ya, yb, yc, yd = out[a], out[b], out[c], out[d]
+    for i in range(len(starts) - 1):
+        sa = sb = sc = sd = 0.0
+        for p in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            j, entry = columns[p], entries[p]
+            sa += entry * xa[j]
+            if count > 1:
+                sb += entry * xb[j]
+                sc += entry * xc[j]
+            if count > 3:
+                sd += entry * xd[j]
+        ya[i] = sa
+        if count > 1:
+            yb[i], yc[i] = sb, sc
+        if count > 3:
+            yd[i] = sd
+
+
 @njit(cache=True, fastmath={"contract"})  # reordering the sums would turn them into slow gathers
 def _multiply(starts: Indices, columns: Indices, entries: Array, x: Array, out: Array) -> None:
-    last = len(x) - 1
     for a in range(0, len(x), 4):
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-        xa, xb, xc, xd = x[a], x[b], x[c], x[d]
-        ya, yb, yc, yd = out[a], out[b], out[c], out[d]
-        for i in range(len(starts) - 1):
-            sa = sb = sc = sd = 0.0
-            for p in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-                j, entry = columns[p], entries[p]
-                sa, sb = sa + entry * xa[j], sb + entry * xb[j]
-                sc, sd = sc + entry * xc[j], sd + entry * xd[j]
-            ya[i], yb[i], yc[i], yd[i] = sa, sb, sc, sd
+        # With the count a constant, the compiler drops the sums that are not needed.
+        if len(x) - a == 1:
+            _few_products(starts, columns, entries, x, out, a, 1)
+        elif len(x) - a < 4:
+            _few_products(starts, columns, entries, x, out, a, 3)
+        else:
+            _few_products(starts, columns, entries, x, out, a, 4)
 
 
 @njit(cache=True)
@@ -144,29 +166,41 @@ def _multiply_transposed(
                 target[columns[p]] += entries[p] * factor
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True, fastmath={"contract"})
 def _outer(starts: Indices, columns: Indices, left: Array, right: Array, out: Array) -> None:
-    for i in range(len(left)):
-        row = left[i]
-        for p in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            other, dot = right[columns[p]], 0.0
-            for k in range(len(row)):
-                dot += row[k] * other[k]
-            out[p] += dot
+    last = len(left) - 1
+    for a in range(0, len(left), 6):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+        e, f = min(a + 4, last), min(a + 5, last)
+        xa, xb, xc, xd, xe, xf = right[a], right[b], right[c], right[d], right[e], right[f]
+        wb, wc, wd, we, wf = (
+            1.0 * (b > a),
+            1.0 * (c > b),
+            1.0 * (d > c),
+            1.0 * (e > d),
+            1.0 * (f > e),
+        )
+        for i in range(len(starts) - 1):
+            ya, yb, yc = left[a, i], wb * left[b, i], wc * left[c, i]
+            yd, ye, yf = wd * left[d, i], we * left[e, i], wf * left[f, i]
+            for p in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+                j = columns[p]
+                first = out[p] + ya * xa[j] + yb * xb[j] + yc * xc[j]
+                out[p] = first + (yd * xd[j] + ye * xe[j] + yf * xf[j])
 
 
 @njit(cache=True)
-def _transposed(block: Array) -> Array:
-    """In tiles that stay in the cache, which NumPy's copy does not do."""
-    count, size = block.shape
-    out = np.empty((size, count))
-    for first in range(0, size, 32):
-        tile = out[first : first + 32]
-        for k in range(count):
-            row = block[k, first : first + 32]
-            for i in range(len(row)):
-                tile[i, k] = row[i]
-    return out
+def _gather(places: Indices, values: Array, out: Array) -> None:
+    for k in range(len(values)):
+        for i in range(len(places)):
+            out[k, i] = values[k, places[i]]
+
+
+@njit(cache=True)
+def clear(block: Array, places: Indices) -> None:
+    for k in range(len(block)):
+        for place in places:
+            block[k, place] = 0.0
 
 
 @njit(cache=True)

@@ -11,6 +11,7 @@ from fempde.parallel import Comm, total
 from fempde.pde.equation import Equation
 from fempde.pde.solvers import Solve, make_solver
 from fempde.pde.space import Space
+from fempde.pde.sparse import Pattern, clear
 
 
 class System(Protocol):
@@ -25,6 +26,9 @@ class System(Protocol):
         """The entries of A = (theta/2) K + M_f + transfer, from f at the quadrature points."""
 
     def multiply(self, entries: Array, block: Array) -> Array: ...
+
+    def weigh(self, block: Array) -> Array:
+        """M times the block."""
 
     def factorise(self, entries: Array) -> Solve:
         """The solve with zero at the fixed dofs. It may overwrite its loads there."""
@@ -53,6 +57,7 @@ class SparseSystem:
             assert condition.field is not None
             for rule in space.facet_integrators(condition.facets(space.mesh)):
                 self.transfer += rule.mass(condition.field.at_least(0, rule.points))
+        self._on_transfer = np.flatnonzero(self.transfer)
         # Where two boundaries with values meet, the later one has the dof.
         self.holder = np.full(space.size, -1)
         for index, condition in enumerate(equation.conditions):
@@ -62,16 +67,23 @@ class SparseSystem:
         self._solver = make_solver(space, self.holder >= 0)
 
     def operator(self, theta: float, absorption: Array) -> Array:
-        return self.space.interior.mass(absorption) + theta / 2 * self.stiffness + self.transfer
+        entries = self.space.interior.mass(absorption)
+        entries += theta / 2 * self.stiffness
+        entries[self._on_transfer] += self.transfer[self._on_transfer]
+        return entries
 
     def multiply(self, entries: Array, block: Array) -> Array:
         return self.space.pattern.multiply(entries, block)
+
+    def weigh(self, block: Array) -> Array:
+        pattern, entries = self._compact_mass
+        return pattern.multiply(entries, block)
 
     def factorise(self, entries: Array) -> Solve:
         solve, fixed = self._solver.factorise(entries), self.fixed
 
         def held(loads: Array) -> Array:
-            loads[:, fixed] = 0
+            clear(loads, fixed)
             return solve(loads)
 
         return held if len(fixed) else solve
@@ -98,7 +110,15 @@ class SparseSystem:
 
     def inner(self, left: Array, right: Array) -> Array:
         """The L2 inner products of two blocks of fields, by (left, right)."""
-        return total(self.comm, left @ self.multiply(self.mass, right).T)
+        return total(self.comm, left @ self.weigh(right).T)
+
+    @cached_property
+    def _compact_mass(self) -> tuple[Pattern, Array]:
+        """Without the entries that are zero but for rounding: a quarter of them at degree 2."""
+        matrix = self.space.pattern.matrix(self.mass.copy())
+        matrix.data[np.abs(matrix.data) < 1e-14 * matrix.diagonal()[self.space.pattern.rows]] = 0
+        matrix.eliminate_zeros()
+        return Pattern.of(matrix), matrix.data
 
     @cached_property
     def measure(self) -> float:

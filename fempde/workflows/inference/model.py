@@ -98,7 +98,7 @@ class Model:
             initial = InitialState(known, np.zeros((0, self.space.size)), np.zeros((0, len(known))))
         else:
             modes = laplace_modes(self.experiment.domain, plan.initial_modes)
-            loads = self.system.multiply(self.system.mass, self.table(plan.initial_modes))
+            loads = self.system.weigh(self.table(plan.initial_modes))
             initial = InitialState(np.zeros(sensors.count), self.system.project(loads), seen(modes))
         absorption = (
             AbsorptionField(self.table(plan.modes), self.link)

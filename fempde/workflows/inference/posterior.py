@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from fempde.arrays import Array
 from fempde.bayes.diagnostics import GREATEST_RHAT, Diagnostics
 from fempde.bayes.gaussian import Likelihood, Quadratic
@@ -16,7 +14,7 @@ from fempde.parallel import generator
 from fempde.workflows.inference.checks import identifiability
 from fempde.workflows.inference.jumps import timing_sd
 from fempde.workflows.inference.mode import Mode
-from fempde.workflows.inference.surrogate import Surrogate, worth_reducing
+from fempde.workflows.inference.surrogate import Surrogate, checked_surrogate, worth_reducing
 from fempde.workflows.inference.unlinked import shear_response, sheared
 
 QUANTILES = 4000
@@ -47,17 +45,13 @@ class Posterior:
         self._response = shear_response(mode) if saved is None else saved["response"]
         self._blur = timing_sd(mode) if saved is None else saved["blur"]
         self._aim_at(mode.likelihood)
-        self._surrogate, self._bias = None, 0.0
+        self._surrogate: Surrogate | None = None
+        self._bias = 0.0
         if saved is not None and saved["correction"] is not None:
             self._surrogate = Surrogate.about(mode, Quadratic(**saved["correction"]))
             self._bias = saved["bias"]
         elif saved is None and worth_reducing(mode, many=many):
-            halves = generator(0).standard_normal((2, 4, len(mode.x))) @ mode.law.root.T
-            some, others = self._position(mode.x + np.hstack([halves, -halves]))
-            surrogate = Surrogate.about(mode).calibrated(mode, some)
-            bias = surrogate.bias(mode, others)
-            if bias is not None:
-                self._surrogate, self._bias = surrogate, bias
+            self._surrogate, self._bias = checked_surrogate(mode, self._position)
         self._aim_at(self._surrogate or mode.likelihood)
 
     def approximate(self, draws: int, chains: int, seed: int) -> Draws:

@@ -4,6 +4,7 @@ It has the full model's value, gradient and Gauss-Newton Hessian at the mode. A 
 projection supplies only what lies beyond those, which is small, so a small basis is enough.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from fempde.arrays import Array
 from fempde.bayes.gaussian import Quadratic
 from fempde.observe.forward import AbsorptionField
 from fempde.observe.likelihood import ReadingsLikelihood
+from fempde.parallel import generator
 from fempde.pde.reduced import ReducedSystem, extended
 from fempde.workflows.inference.growth import Bias
 from fempde.workflows.inference.mode import Mode
@@ -78,6 +80,22 @@ def worth_reducing(mode: Mode, *, many: bool) -> bool:
     return fits and plan.initial_modes <= min(MOST_INITIAL_MODES, space.unknowns / 8)
 
 
+def checked_surrogate(
+    mode: Mode, position: Callable[[Array], Array]
+) -> tuple[Surrogate | None, float]:
+    """A surrogate that agrees with the full model at `position` of some draws, and its bias."""
+    halves = generator(0).standard_normal((2, 4, len(mode.x))) @ mode.law.root.T
+    some, others = position(mode.x + np.hstack([halves, -halves]))
+    while True:
+        surrogate = Surrogate.about(mode).calibrated(mode, some)
+        if (bias := surrogate.bias(mode, others)) is not None:
+            return surrogate, bias
+        if mode.jacobian.source.model is mode.likelihood.model:
+            return None, 0.0
+        # The curvature came from a coarser mesh, and may be what is at fault.
+        mode = Mode.linearised(mode.model, mode.likelihood, mode.x, mode.hyper)
+
+
 def _reduced(mode: Mode) -> ReadingsLikelihood:
     full, forward = mode.model.system, mode.model.forward
     at_mode = forward(mode.x)
@@ -92,7 +110,7 @@ def _reduced(mode: Mode) -> ReadingsLikelihood:
         # A change h in f acts like the source -h u, which then diffuses.
         histories = mode.likelihood.histories[:: 1 + len(mode.likelihood.histories) // 8]
         size = np.sqrt(np.square(at_mode.states(histories)).mean(axis=0))
-        sources = full.multiply(full.mass, absorption.modes[:MOST_RESPONSES] * size)
+        sources = full.weigh(absorption.modes[:MOST_RESPONSES] * size)
         basis = extended(full, basis, propagator.solve(sources), 3e-2)
 
     system = ReducedSystem(full, basis, forward.forcing.values, at_mode.absorption)
