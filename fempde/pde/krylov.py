@@ -59,7 +59,8 @@ class Krylov:
         krylov.setTolerances(rtol=TOLERANCE, atol=0.0)
         if self._iterative:
             krylov.setType("cg")
-            krylov.pc.setType("bjacobi")
+            # An incomplete factor pays on one rank. Cut into blocks, it loses to the diagonal.
+            krylov.pc.setType("bjacobi" if space.comm.size == 1 else "jacobi")
         else:
             krylov.setType("preonly")
             krylov.pc.setType("cholesky")

@@ -56,7 +56,7 @@ class Substructures:
             factor = self._analysis.copy()
             try:
                 factor.factorize(self._matrix)
-                corner = factor.factor[inner:, inner:].toarray()
+                corner = _last_block(factor.factor, inner)
                 schur[np.ix_(edge, edge)] = corner @ corner.T - np.diag(prop)
             except cholmod.CholmodError:
                 factor = None
@@ -80,3 +80,10 @@ class Substructures:
             return solution
 
         return solve
+
+
+def _last_block(lower: sp.csc_array, first: int) -> Array:
+    """lower[first:, first:], without the copy of the whole factor that slicing it makes."""
+    begin, size = lower.indptr[first], lower.shape[0] - first
+    arrays = lower.data[begin:], lower.indices[begin:] - first, lower.indptr[first:] - begin
+    return sp.csc_array(arrays, shape=(size, size)).toarray()
