@@ -56,7 +56,8 @@ class Substructures:
             factor = self._analysis.copy()
             try:
                 factor.factorize(self._matrix)
-                corner = _last_block(factor.factor, inner)
+                # A copy, since scikit-sparse's view of a factor keeps it alive for ever.
+                corner = factor.get_factor(lower=True)[inner:, inner:].toarray()
                 schur[np.ix_(edge, edge)] = corner @ corner.T - np.diag(prop)
             except cholmod.CholmodError:
                 factor = None
@@ -80,10 +81,3 @@ class Substructures:
             return solution
 
         return solve
-
-
-def _last_block(lower: sp.csc_array, first: int) -> Array:
-    """lower[first:, first:], without the copy of the whole factor that slicing it makes."""
-    begin, size = lower.indptr[first], lower.shape[0] - first
-    arrays = lower.data[begin:], lower.indices[begin:] - first, lower.indptr[first:] - begin
-    return sp.csc_array(arrays, shape=(size, size)).toarray()

@@ -31,3 +31,25 @@ def test_solutions_gradients_and_information_do_not_depend_on_the_ranks(
                 for key, value in found.items():
                     error = np.abs(spread[f"{name} {key}"] - value).max() / np.abs(value).max()
                     assert error < 1e-8, f"{name} {key}"
+
+
+FACTORISE_OFTEN = """
+import resource
+import numpy as np
+from mpi4py import MPI
+from fempde import Domain
+from fempde.pde.solvers import make_solver
+from fempde.pde.space import Space
+
+space = Space(Domain.box([[0, 1]] * 2).mesh(60), 2, MPI.COMM_WORLD)
+solver, peaks = make_solver(space, np.zeros(space.size, bool)), []
+for _ in range(60):
+    solver.factorise(space.mass)(np.ones((1, space.size)))
+    peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+assert peaks[-1] - peaks[9] < 20_000, peaks  # kB; each factor has about 3,000
+"""
+
+
+def test_factors_on_two_ranks_are_freed():
+    done = launch("-m", "mpi4py", "-c", FACTORISE_OFTEN, ranks=2, timeout=100)
+    assert done.returncode == 0, done.stderr
