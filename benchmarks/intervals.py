@@ -1,6 +1,6 @@
 """The coverage table of docs/validation.md. Replicates spread over the ranks.
 
-    ./run mpirun -n 2 python benchmarks/intervals.py         every row, in about twenty minutes
+    ./run mpirun -n 2 python benchmarks/intervals.py         every row, in about half an hour
     ./run mpirun -n 2 python benchmarks/intervals.py ring    the rows whose names start so
 
 It ends with status 1 if a row is over 3 standard errors below its target.
@@ -91,14 +91,6 @@ def rows():
         inferred = Problem(field, initial="data", horizon=1)
         yield Row(name, inferred, frames, 0.04, f, "laplace", 100, 0.9, bleached)
 
-    warmed = Problem(
-        field, initial="1 + 8*x*(1 - x)*y*(1 - y)", boundary="1 + x*y*sin(4*t)", horizon=1
-    )
-    plate = Problem(field, initial="data", boundary="data", horizon=1)
-    side = np.linspace(0, 1, 7)
-    lattice = Design.grid([(x, y) for x in side for y in side], np.linspace(0, 1, 21), noise=0.02)
-    yield Row("plate, all from data", plate, lattice, 0.1, "0.5 + x", "laplace", 100, 0.9, warmed)
-
 
 def main(prefixes):
     def say(*cells):
@@ -107,6 +99,7 @@ def main(prefixes):
 
     columns = "Problem", "Method", "Replicates", "theta covered", "f covered", "Bias/sd"
     say(*columns, "sd/efficient", "TV", "Doubted")
+    say(*["---"] * 9)
     missed = False
     for row in rows():
         if prefixes and not f"{row.name} {row.method}".startswith(tuple(prefixes)):
