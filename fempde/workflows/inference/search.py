@@ -13,7 +13,7 @@ from fempde.parallel import Groups
 from fempde.pde.modes import laplace_modes
 from fempde.workflows.inference.experiment import Experiment
 from fempde.workflows.inference.growth import Bias, discretisation, more_modes, near_floor
-from fempde.workflows.inference.mode import Mode, settle
+from fempde.workflows.inference.mode import Mode
 from fempde.workflows.inference.model import Model
 from fempde.workflows.inference.plan import (
     FIRST_MODES,
@@ -24,6 +24,7 @@ from fempde.workflows.inference.plan import (
     first_digits,
     first_waves,
 )
+from fempde.workflows.inference.settling import settle
 from fempde.workflows.prior import Prior
 from fempde.workflows.resolution import Level, ladder
 
