@@ -11,9 +11,7 @@ from sksparse import cholmod
 from fempde.arrays import Array, Indices, Mask
 from fempde.pde.space import Space
 
-LARGEST_DIRECT_3D = (
-    100_000  # unknowns; beyond it a factorisation costs more than conjugate gradients
-)
+LARGEST_DIRECT_3D = 100_000  # unknowns; beyond it conjugate gradients cost less
 LARGEST_INTERFACE = 5000  # dofs that ranks share; beyond it their dense matrix is left to MUMPS
 
 type Solve = Callable[[Array], Array]

@@ -64,7 +64,10 @@ def ladder(domain: Domain) -> list[Level]:
 
 
 def simulation_ladder(domain: Domain) -> list[Level]:
-    """Levels that ignore the pins and that no fit uses, so that no data flatter a fit's mesh."""
+    """Levels that ignore the pins and avoid a fit's own, so that no data flatter a fit's mesh.
+
+    A large supplied mesh leaves no room for that, and shares degrees 2 and 3 with a fit.
+    """
     if domain.meshed:
         own = [Level(5, 0, refinements) for refinements in range(12)]
         steps = [Level(2), Level(3), *own] if own[1].size(domain) > 50_000 else own

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fempde.arrays import Array, Mask
+from fempde.bayes.gaussian import Gaussian
 from fempde.workflows.inference.mode import Mode
 from fempde.workflows.inference.plan import (
     MOST_BOUNDARY_COEFFICIENTS,
@@ -88,7 +89,9 @@ def more_modes(mode: Mode, plan: Plan) -> Plan:
 def unresolved(mode: Mode) -> list[str]:
     """The fields that stopped at a limit on their modes while theta still depends on the last."""
     plan, experiment = mode.model.plan, mode.model.experiment
-    found = [name for name, tail in _tails(mode).items() if _moves_theta(mode, tail) > 5]
+    found = [
+        name for name, tail in _tails(mode).items() if _moves_theta(mode, mode.without(tail)) > 5
+    ]
     if 1.1 * plan.shapes * plan.waves > MOST_BOUNDARY_COEFFICIENTS and (
         first_waves(experiment) > 1.6 * plan.waves or _last_waves_carry_signal(mode)
     ):
@@ -102,7 +105,7 @@ def _last_waves_carry_signal(mode: Mode) -> bool:
     late[mode.model.places["boundary"]] = np.tile(
         np.arange(plan.waves) >= 0.7 * plan.waves, plan.shapes
     )
-    return _carry_signal(mode, late)
+    return _carry_signal(mode, mode.without(late))
 
 
 def _tails(mode: Mode) -> dict[str, Mask]:
@@ -135,18 +138,19 @@ def near_floor(mode: Mode) -> bool:
 
 def _matter(mode: Mode, modes: Mask) -> bool:
     """Whether leaving these modes out moves theta or its sd, or leaves signal to pass for noise."""
-    return _carry_signal(mode, modes) or _moves_theta(mode, modes) > 1
+    cut = mode.without(modes)
+    return _carry_signal(mode, cut) or _moves_theta(mode, cut) > 1
 
 
-def _carry_signal(mode: Mode, modes: Mask) -> bool:
-    gain = mode.law.log_evidence - mode.without(modes).log_evidence
+def _carry_signal(mode: Mode, cut: Gaussian) -> bool:
+    gain = mode.law.log_evidence - cut.log_evidence
     return gain > 10 + 0.01 * len(mode.model.experiment.readings)
 
 
-def _moves_theta(mode: Mode, modes: Mask) -> float:
-    """By leaving these modes out, in units of what is tolerable: 0.3 sd, or 7% of the sd."""
+def _moves_theta(mode: Mode, cut: Gaussian) -> float:
+    """From the full posterior to `cut`, in units of what is tolerable: 0.3 sd, or 7% of the sd."""
     if not mode.model.free_theta:
         return 0.0
-    full, cut = mode.law, mode.without(modes)
+    full = mode.law
     sd, cut_sd = np.sqrt(full.variance[0]), np.sqrt(cut.first_column[0])
     return float(np.maximum(abs(cut.mean[0] - full.mean[0]) / (0.3 * sd), (1 - cut_sd / sd) / 0.07))

@@ -56,8 +56,8 @@ class Posterior:
 
     def approximate(self, draws: int, chains: int, seed: int) -> Draws:
         """The Laplace approximation about the posterior's mean, over the hyperparameters of F."""
-        quadratic, hyper, gradients = self._recentred(seed)
-        mixture, each = Mixture.about(quadratic, self.prior, hyper), -(-draws // chains)
+        quadratic, gradients = self._recentred(seed)
+        mixture, each = Mixture.about(quadratic, self.prior, self.mode.hyper), -(-draws // chains)
         nodes, y = mixture.draw(chains * each, generator(seed, 2))
         x = self._position(y.reshape(chains, each, -1))
         first = mixture.first_quantiles(QUANTILES) + x[..., 0].mean() - y[:, 0].mean()
@@ -67,8 +67,8 @@ class Posterior:
     def sampler(self, chains: int, seed: int) -> Sampler:
         if self._saved is not None:
             return Sampler.from_plain(self._likelihood, self.prior, self.groups, self._saved)
-        quadratic, hyper, gradients = self._recentred(seed)
-        sampler = Sampler(self._likelihood, self.prior, self.groups, quadratic, hyper)
+        quadratic, gradients = self._recentred(seed)
+        sampler = Sampler(self._likelihood, self.prior, self.groups, quadratic, self.mode.hyper)
         sampler.tuning.patient = not identifiability(self.mode)
         sampler.start(chains, seed)
         sampler.chains[0].gradients += gradients
@@ -108,12 +108,11 @@ class Posterior:
     def _position(self, y: Array) -> Array:
         return y if self._shear is None else self._shear.position(y)
 
-    def _recentred(self, seed: int) -> tuple[Quadratic, Array, int]:
+    def _recentred(self, seed: int) -> tuple[Quadratic, int]:
         mode, prior, rng = self.mode, self.prior, generator(seed, 1)
-        quadratic, gradients = recentre(
+        return recentre(
             self._likelihood, mode.quadratic, prior.mean, mode.variance, rng, self.groups
         )
-        return quadratic, mode.hyper, gradients
 
     def _not_normal(self) -> tuple[str, ...]:
         mode = self.mode
