@@ -9,6 +9,7 @@ dependencies:
   - libblas * *openblas  # unpinned, the solver picks BLIS with the slow reference LAPACK
   - occt * novtk*        # keeps gmsh from pulling in VTK and Qt
   - petsc4py
+  - slepc4py
   - mpi4py
   - python-gmsh
   - numpy
@@ -23,6 +24,8 @@ dependencies:
   - pandas
   - openpyxl
   - tifffile
+  - pillow
+  - charset-normalizer
   - meshio
   - pywavelets
   - pydantic

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 import fempde
-from fempde.observe.noise import Noise
-from fempde.parallel import Groups
-from fempde.workflows.inference.experiment import Experiment
-from fempde.workflows.inference.model import Model
-from fempde.workflows.inference.plan import Plan
-from fempde.workflows.resolution import Level
+from fempde.model.experiment import Experiment
+from fempde.model.model import Model
+from fempde.model.noise import Noise
+from fempde.model.plan import Plan
+from fempde.pde.resolution import Level
+from fempde.runtime.ranks import Groups
 
 THETA, NOISE = 0.1, 0.02
 BOUNDARY = "1 + 0.5*x*sin(pi*t)"

@@ -17,7 +17,7 @@ import cases
 from mpi4py import MPI
 
 import fempde
-from fempde.parallel import Groups
+from fempde.runtime.ranks import Groups
 
 WORLD = MPI.COMM_WORLD
 MESHES = {"2d": (2, 2, 500), "3d": (3, 2, 33)}  # dimension, degree, cells

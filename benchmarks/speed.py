@@ -22,7 +22,7 @@ import numpy as np
 from mpi4py import MPI
 
 import fempde
-from fempde.workflows.inference.model import Model
+from fempde.model.model import Model
 from fempde.workflows.simulate import noiseless
 
 

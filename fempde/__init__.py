@@ -8,40 +8,40 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from fempde import spde as spde
     from fempde.domain.domain import Domain as Domain
+    from fempde.efficiency.theory import theory as theory
     from fempde.errors import InputError as InputError
     from fempde.errors import Stopped as Stopped
     from fempde.inputs.observations import Observations as Observations
-    from fempde.observe.design import Design as Design
+    from fempde.model.design import Design as Design
+    from fempde.model.prior import Prior as Prior
+    from fempde.model.problem import Problem as Problem
     from fempde.pde.equation import Flux as Flux
     from fempde.pde.equation import Transfer as Transfer
+    from fempde.results.stored import load as load
+    from fempde.runtime.job import Job as Job
     from fempde.workflows.fit import fit as fit
     from fempde.workflows.information import information as information
-    from fempde.workflows.job import Job as Job
-    from fempde.workflows.prior import Prior as Prior
-    from fempde.workflows.problem import Problem as Problem
-    from fempde.workflows.results.stored import load as load
     from fempde.workflows.simulate import simulate as simulate
     from fempde.workflows.study import study as study
-    from fempde.workflows.theory import theory as theory
 
 # Each name is imported at its first use, so that `fempde --help` does not wait for dolfinx.
 _HOMES = {
-    "Design": "observe.design",
+    "Design": "model.design",
     "Domain": "domain.domain",
     "Flux": "pde.equation",
     "InputError": "errors",
-    "Job": "workflows.job",
+    "Job": "runtime.job",
     "Observations": "inputs.observations",
-    "Prior": "workflows.prior",
-    "Problem": "workflows.problem",
+    "Prior": "model.prior",
+    "Problem": "model.problem",
     "Stopped": "errors",
     "Transfer": "pde.equation",
     "fit": "workflows.fit",
     "information": "workflows.information",
-    "load": "workflows.results.stored",
+    "load": "results.stored",
     "simulate": "workflows.simulate",
     "study": "workflows.study",
-    "theory": "workflows.theory",
+    "theory": "efficiency.theory",
 }
 
 __all__ = [*_HOMES, "spde"]

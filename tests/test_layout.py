@@ -5,8 +5,8 @@ import pytest
 
 SOURCE = Path(__file__).parents[1] / "fempde"
 LAYERS = [
-    *("errors", "arrays", "parallel", "inputs", "domain", "pde", "bayes", "observe"),
-    *("spde", "output", "workflows", "demos", "cli"),
+    *("errors", "arrays", "runtime", "inputs", "domain", "pde", "bayes", "model"),
+    *("spde", "report", "results", "inference", "efficiency", "workflows", "demos", "cli"),
 ]
 
 

@@ -11,9 +11,9 @@ import fempde
 from fempde.cli.main import execute
 from fempde.demos import DEMOS
 from fempde.inputs.problem_file import read_problem_file
-from fempde.output.canvas import png
+from fempde.report.canvas import png
+from fempde.results.fit import Truth
 from fempde.workflows.from_file import truth_of
-from fempde.workflows.results.fit import Truth
 
 TARGET = Path(__file__).parents[1] / "docs" / "demo.png"
 WIDTH = 1600

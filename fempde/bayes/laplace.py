@@ -7,7 +7,7 @@ import numpy as np
 from fempde.arrays import Array
 from fempde.bayes.descent import descend
 from fempde.bayes.gaussian import Gaussian, Likelihood, Quadratic
-from fempde.parallel import Groups
+from fempde.runtime.ranks import Groups
 
 PAIRS = 12
 GREATEST_EXCESS = 10.0  # of the misfit over its quadratic model, on average over the draws

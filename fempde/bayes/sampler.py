@@ -18,7 +18,7 @@ from fempde.bayes.gaussian import Likelihood, Quadratic
 from fempde.bayes.hamiltonian import SplitHamiltonian
 from fempde.bayes.mixture import Mixture
 from fempde.bayes.priors import BlockPrior
-from fempde.parallel import Groups, generator
+from fempde.runtime.ranks import Groups, generator
 
 MOST_STEPS = 64
 MOST_WINDOWS = 12

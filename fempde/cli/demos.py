@@ -61,7 +61,7 @@ def init(
 
     It comes with readings to fit. This never replaces a file.
     """
-    from fempde.workflows.job import Job
+    from fempde.runtime.job import Job
 
     chosen = _named(name)
     folder = out or Path(f"{chosen.name}-init")
@@ -80,8 +80,8 @@ def _named(name: str) -> Demo:
 
 
 def _start(chosen: Demo, folder: Path, seed: int) -> list[str]:
-    from fempde.output.files import write_bytes
-    from fempde.workflows.job import require_writable
+    from fempde.runtime.files import write_bytes
+    from fempde.runtime.job import require_writable
 
     require_writable(folder)
     contents = {folder / "problem.toml": chosen.path.read_bytes()}

@@ -14,10 +14,10 @@ from pathlib import Path
 from fempde import __version__
 from fempde.cli.request import Request, file_hash
 from fempde.errors import InputError
-from fempde.output.files import write_json
-from fempde.workflows.checkpoint import differences
-from fempde.workflows.job import require_writable
-from fempde.workflows.results.base import Result
+from fempde.results.base import Result
+from fempde.runtime.checkpoint import differences
+from fempde.runtime.files import write_json
+from fempde.runtime.job import require_writable
 
 
 @dataclass

@@ -13,8 +13,8 @@ from fempde.cli.runner import run
 from fempde.inputs.files import require_file
 
 if TYPE_CHECKING:
-    from fempde.workflows.job import Job
-    from fempde.workflows.results.base import Result
+    from fempde.results.base import Result
+    from fempde.runtime.job import Job
 
 app = Typer()
 
@@ -40,7 +40,7 @@ def mesh(
         request = Request("mesh", files=(path, *domain.files), writes=("mesh.png",))
 
     def work(job: "Job") -> "Result":
-        from fempde.workflows.results.mesh import MeshResult
+        from fempde.results.mesh import MeshResult
 
         cells = domain.mesh()
         return MeshResult(cells, path.name, notes=cells.notes, seconds=time.perf_counter() - began)
@@ -105,8 +105,8 @@ def simulate(
     request, domain = problems.with_domain(request, file)
 
     def work(job: "Job") -> "Result":
+        from fempde.results.simulate import SimulateResult
         from fempde.workflows import from_file
-        from fempde.workflows.results.simulate import SimulateResult
 
         began = time.perf_counter()
         job.report("Simulating the readings")

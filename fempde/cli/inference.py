@@ -26,8 +26,8 @@ from fempde.errors import InputError
 from fempde.inputs.files import require_file
 
 if TYPE_CHECKING:
-    from fempde.workflows.job import Job
-    from fempde.workflows.results.base import Result
+    from fempde.results.base import Result
+    from fempde.runtime.job import Job
 
 app = Typer()
 
@@ -76,9 +76,9 @@ def fit(
     request, domain = problems.with_domain(request, file)
 
     def work(job: "Job") -> "Result":
+        from fempde.results.fit import Truth
         from fempde.workflows import from_file
         from fempde.workflows.fit import fit
-        from fempde.workflows.results.fit import Truth
 
         table = from_file.rows_within(file, domain, at) if at else None
         if simulated:
@@ -179,7 +179,7 @@ def study(
     request, domain = problems.with_domain(request, file)
 
     def work(job: "Job") -> "Result":
-        from fempde.observe.design import Design
+        from fempde.model.design import Design
         from fempde.workflows import from_file
         from fempde.workflows.study import study
 

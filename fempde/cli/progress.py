@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fempde.workflows.job import Progress
+from fempde.runtime.job import Progress
 
 SECONDS_BETWEEN_LINES = 15.0
 

@@ -16,8 +16,8 @@ import typer
 from fempde.cli.request import Request, file_hash
 
 if TYPE_CHECKING:
-    from fempde.workflows.job import Job
-    from fempde.workflows.results.base import Result
+    from fempde.results.base import Result
+    from fempde.runtime.job import Job
 
 _STARTED = time.monotonic()
 COMMAND_LINE = ContextVar("command_line", default="")  # as typed, to be recorded
@@ -43,8 +43,8 @@ def run(
     """Does the work on every rank, unless the folder has its result. Saves it, and prints it."""
     from fempde.cli.folder import Folder
     from fempde.cli.progress import progress
-    from fempde.parallel import Groups
-    from fempde.workflows.job import Job
+    from fempde.runtime.job import Job
+    from fempde.runtime.ranks import Groups
 
     folder = Folder(out or request.default_folder, request)
     leads = Groups.split().leads

@@ -11,8 +11,8 @@ from fempde.cli.request import Request
 from fempde.cli.runner import run
 
 if TYPE_CHECKING:
-    from fempde.workflows.job import Job
-    from fempde.workflows.results.base import Result
+    from fempde.results.base import Result
+    from fempde.runtime.job import Job
 
 app = Typer(
     no_args_is_help=True,

@@ -11,7 +11,7 @@ from fempde.domain.simplex import KINDS
 
 if TYPE_CHECKING:
     from fempde.domain.mesh import Mesh
-    from fempde.parallel import Comm
+    from fempde.runtime.ranks import Comm
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from fempde.domain.refine import refine
 from fempde.domain.topology import facing
 
 if TYPE_CHECKING:
-    from fempde.parallel import Comm
+    from fempde.runtime.ranks import Comm
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -18,6 +18,8 @@ class DataSection(TableOptions):
     file: fields.RelativePath
     noise: Positive | None = None
     position_sd: NotNegative | None = None
+    gain_sd: NotNegative | None = None
+    lag_sd: NotNegative | None = None
     pixel_size: Position | None = None
     frame_interval: Positive | None = None
     times: tuple[Number, ...] | None = None

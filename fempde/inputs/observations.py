@@ -37,6 +37,8 @@ class Observations:
     sd: Array | None = field(default=None, repr=False)
     noise: float | None = None
     position_sd: float | None = None
+    gain_sd: float | None = None
+    lag_sd: float | None = None
     n: float | None = None
     source: str = "the readings"
     notes: tuple[str, ...] = ()

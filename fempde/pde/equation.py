@@ -1,10 +1,13 @@
 """The known parts of du/dt = (theta/2) Lap u - f (u - ambient) + source."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
-from fempde.arrays import Indices
+import numpy as np
+
+from fempde.arrays import Array, Indices
 from fempde.domain.mesh import Mesh
 from fempde.errors import InputError
 from fempde.pde.fields import Field, FieldLike
@@ -52,6 +55,21 @@ class Equation:
     source: Field | None = None
     ambient: float = 0.0
     start: float = 0.0  # the time at which `initial` holds
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The numbers that the equation leaves open. Arrays of `numbers` are in this order."""
+        return ("D",)
+
+    def ambient_at(self, numbers: Array) -> tuple[float, Array]:
+        """The ambient level less `ambient`, and its gradient. The solver's w is u less it."""
+        return 0.0, np.zeros(len(numbers))
+
+    def initial_at(self, points: Array) -> Callable[[Array], tuple[Array, Array]]:
+        """From numbers to a given u0 at the points, and its derivatives by (number, point)."""
+        assert self.initial is not None
+        values = self.initial(points)
+        return lambda numbers: (values, np.zeros((len(numbers), len(points))))
 
     def of_kind(self, *kinds: str) -> list[Condition]:
         return [condition for condition in self.conditions if condition.kind in kinds]

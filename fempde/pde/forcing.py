@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fempde.arrays import Array, Indices
-from fempde.parallel import Comm
 from fempde.pde.equation import Equation
 from fempde.pde.fields import Field
 from fempde.pde.signals import Signals, constant, separate
 from fempde.pde.space import Integrator
 from fempde.pde.system import SparseSystem
+from fempde.runtime.ranks import Comm
 
 
 @dataclass(frozen=True, eq=False)

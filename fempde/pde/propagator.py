@@ -21,7 +21,7 @@ from fempde.pde.system import System
 class Derivatives:
     """The gradient of Sum sources . vectors. Each is this rank's part."""
 
-    theta: float
+    numbers: Array
     absorption: Array  # in f at the quadrature points
     initial: Array  # in the first start vector
 
@@ -29,9 +29,10 @@ class Derivatives:
 class Propagator:
     """The Chebyshev recurrence at one value of theta and f."""
 
-    def __init__(self, system: System, expansion: Expansion, theta: float, absorption: Array):
+    def __init__(self, system: System, expansion: Expansion, numbers: Array, absorption: Array):
         self.system, self.terms, self.tau = system, expansion.terms, expansion.tau
-        self.entries = system.operator(theta, absorption)
+        self.numbers = numbers
+        self.entries = system.operator(numbers, absorption)
         self.entries *= self.tau
         self.entries += system.mass
         self.solve = system.factorise(self.entries)
@@ -81,21 +82,24 @@ class Propagator:
 class Trajectory:
     """The vectors v_j of every input, by (term, input, dof), and their derivatives."""
 
-    def __init__(self, propagator: Propagator, forcing: Forcing, initial: Array) -> None:
+    def __init__(
+        self, propagator: Propagator, forcing: Forcing, initial: Array | float = 0.0
+    ) -> None:
+        """`initial` is added to the forcing's own initial state."""
         self.propagator = propagator
-        start = propagator.start(forcing, initial)
+        start = propagator.start(forcing, forcing.initial + initial)
         # Whatever H was solved for: each step and, last, the starts that are not the initial state.
         self._solved = np.empty((propagator.terms, *start.shape))
         self._solved[-1], self._solved[-1, 0] = start, 0
         self.vectors = propagator.expand(start, steps=self._solved)
 
-    def tangent(self, dtheta: Array, dabsorption: Array) -> Array:
+    def tangent(self, dnumbers: Array, dabsorption: Array) -> Array:
         """dv_j by (term, direction, input, dof), from d(Z v) = H^-1 (M dv - dH Z v)."""
         propagator, size = self.propagator, self.vectors.shape[-1]
         change = propagator.system.perturbation(
-            propagator.tau * dtheta, propagator.tau * dabsorption
+            propagator.numbers, propagator.tau * dnumbers, propagator.tau * dabsorption
         )
-        rows = len(dtheta) * self.vectors.shape[1]
+        rows = len(dnumbers) * self.vectors.shape[1]
 
         def less(j: int) -> Array:
             return change(self._solved[j]).reshape(rows, size)
@@ -103,7 +107,7 @@ class Trajectory:
         driven = self.vectors.shape[1] > 1
         start = propagator.solve(-less(-1)) if driven else np.zeros((rows, size))
         vectors = propagator.expand(start, less=less)
-        return vectors.reshape(len(vectors), len(dtheta), self.vectors.shape[1], size)
+        return vectors.reshape(len(vectors), len(dnumbers), self.vectors.shape[1], size)
 
     def adjoint(self, sources: Array) -> Derivatives:
         """`sources` has the shape of `vectors`, and is used up."""
@@ -112,8 +116,10 @@ class Trajectory:
         multipliers[-1, 0] = 0
         if len(by_start) > 1:
             multipliers[-1, 1:] = propagator.solve(by_start[1:].copy())
-        theta, absorption = propagator.system.sensitivity(multipliers, self._solved)
-        return Derivatives(-propagator.tau * theta, -propagator.tau * absorption, by_start[0])
+        numbers, absorption = propagator.system.sensitivity(
+            propagator.numbers, multipliers, self._solved
+        )
+        return Derivatives(-propagator.tau * numbers, -propagator.tau * absorption, by_start[0])
 
 
 @njit(cache=True, fastmath=True)

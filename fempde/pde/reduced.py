@@ -32,7 +32,7 @@ class ReducedSystem:
         )
         self._table = np.array([full.sample(vector)[self.points] for vector in self.basis])
         self.mass, self._stiffness = self._projected(full.mass), self._projected(full.stiffness)
-        exact = self._projected(full.operator(0, absorption))
+        exact = self._projected(full.operator(np.zeros(1), absorption))
         self._rest = exact - self._weighted_mass(absorption[self.points])
 
     def coefficients(self, fields: Array) -> Array:
@@ -47,8 +47,8 @@ class ReducedSystem:
         initial = self.coefficients(full.initial[None])[0]
         return replace(full, initial=initial, values=values, loads=full.loads @ self.basis.T)
 
-    def operator(self, theta: float, absorption: Array) -> Array:
-        return self._weighted_mass(absorption) + theta / 2 * self._stiffness + self._rest
+    def operator(self, numbers: Array, absorption: Array) -> Array:
+        return self._weighted_mass(absorption) + numbers[0] * self._stiffness + self._rest
 
     def multiply(self, entries: Array, block: Array) -> Array:
         return block @ entries
@@ -65,20 +65,22 @@ class ReducedSystem:
         inverse[free, free] = root @ root.T
         return lambda loads: loads @ inverse
 
-    def perturbation(self, dtheta: Array, dabsorption: Array) -> Callable[[Array], Array]:
+    def perturbation(
+        self, numbers: Array, dnumbers: Array, dabsorption: Array
+    ) -> Callable[[Array], Array]:
         weighted = (dabsorption * self._weights)[:, None]
 
         def apply(block: Array) -> Array:
             by_point = (weighted * (block @ self._table)).reshape(-1, len(self.points))
-            loads = (by_point @ self._table.T).reshape(len(dtheta), *block.shape)
-            return loads + dtheta[:, None, None] / 2 * (block @ self._stiffness)
+            loads = (by_point @ self._table.T).reshape(len(dnumbers), *block.shape)
+            return loads + dnumbers[:, :, None] * (block @ self._stiffness)
 
         return apply
 
-    def sensitivity(self, left: Array, right: Array) -> tuple[float, Array]:
+    def sensitivity(self, numbers: Array, left: Array, right: Array) -> tuple[Array, Array]:
         left, right = left.reshape(-1, self.size), right.reshape(-1, self.size)
         by_point = np.einsum("kq,kq->q", left @ self._table, right @ self._table)
-        return float(np.vdot(left @ self._stiffness, right)) / 2, by_point * self._weights
+        return np.array([np.vdot(left @ self._stiffness, right)]), by_point * self._weights
 
     def sample(self, fields: Array) -> Array:
         return fields  # the nodes of f are the points themselves

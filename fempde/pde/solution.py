@@ -9,7 +9,6 @@ from dolfinx import fem
 
 from fempde.arrays import Array, Indices
 from fempde.inputs.observations import Observations
-from fempde.parallel import total
 from fempde.pde.equation import Condition, Equation
 from fempde.pde.expansion import Expansion
 from fempde.pde.fields import Field, FieldLike, as_field
@@ -19,6 +18,7 @@ from fempde.pde.solvers import make_solver
 from fempde.pde.spacetime import SpaceTimeField, Window, since
 from fempde.pde.sparse import Pattern
 from fempde.pde.system import SparseSystem
+from fempde.runtime.ranks import total
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ class Solution(SpaceTimeField):
         def windows(times: Array) -> Iterator[Window]:
             driven = linear.runs(times) if linear else []
             for index, run in enumerate(self.runs(times)):
-                parts = [run.window(run.trajectory.tangent(np.array([dtheta]), df[None]))]
+                parts = [run.window(run.trajectory.tangent(np.array([[dtheta / 2]]), df[None]))]
                 parts += [
                     each.window(each.trajectory.vectors) for each in driven[index : index + 1]
                 ]
@@ -101,8 +101,10 @@ class Solution(SpaceTimeField):
         coefficients = expansion.coefficients(forcing.response, times)
 
         def run(rate: float) -> Run:
-            propagator = Propagator(self.system, expansion, self.theta, self._f - rate)
-            trajectory = Trajectory(propagator, forcing, forcing.initial)
+            propagator = Propagator(
+                self.system, expansion, np.array([self.theta / 2]), self._f - rate
+            )
+            trajectory = Trajectory(propagator, forcing)
             return Run(rows, coefficients * np.exp(-rate * times)[:, None, None], trajectory)
 
         plain = run(0.0)
@@ -122,7 +124,7 @@ class Solution(SpaceTimeField):
         gentle = 1e-3 * self.theta / self.space.mesh.diameter**2
         mode: Array = np.ones((1, system.size))
         for _ in range(2):  # the second pass starts nine tenths of the way, and converges fast
-            operator = system.operator(self.theta, self._f - rate)
+            operator = system.operator(np.array([self.theta / 2]), self._f - rate)
             solve = system.factorise(operator + gentle * system.mass)
             for _ in range(15):
                 mode = solve(system.weigh(mode))
@@ -164,7 +166,7 @@ class Sensitivity:
         self._by_initial = np.zeros(space.size)
         for run in solution.runs(self._times):
             derivatives = run.trajectory.adjoint(self._sources(run))
-            theta += derivatives.theta
+            theta += derivatives.numbers[0] / 2
             self._by_absorption += derivatives.absorption
             self._by_initial += derivatives.initial
         self.theta: float = space.comm.allreduce(theta)

@@ -19,9 +19,9 @@ from mpi4py import MPI
 
 from fempde.arrays import Array, Indices, Mask
 from fempde.domain.mesh import Mesh
-from fempde.parallel import Comm
 from fempde.pde.quadrature import SIMPLEX, Quadrature, over_cells, over_facet
 from fempde.pde.sparse import Pattern, gather, scatter
+from fempde.runtime.ranks import Comm
 
 FINE_POINTS = 100_000
 CELLS_AT_ONCE = 20_000  # bounds the memory of tables that have an entry per cell, point and dof

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from fempde.arrays import Array, Indices
 from fempde.errors import InputError
 from fempde.inputs.observations import Observations
-from fempde.parallel import total
 from fempde.pde.fields import Field
 from fempde.pde.space import Space
 from fempde.pde.sparse import Pattern
+from fempde.runtime.ranks import total
 
 
 @dataclass(frozen=True, eq=False)

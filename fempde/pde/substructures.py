@@ -11,9 +11,9 @@ from scipy.linalg import lapack
 from sksparse import cholmod
 
 from fempde.arrays import Array, Indices, Mask
-from fempde.parallel import total
 from fempde.pde.solvers import Solve, SolverFailure, analysed
 from fempde.pde.space import Space
+from fempde.runtime.ranks import total
 
 
 def interface(space: Space, fixed: Mask) -> tuple[Indices, Indices, int]:

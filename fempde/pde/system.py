@@ -7,11 +7,11 @@ from typing import Protocol
 import numpy as np
 
 from fempde.arrays import Array, Indices
-from fempde.parallel import Comm, total
 from fempde.pde.equation import Equation
 from fempde.pde.solvers import Solve, make_solver
 from fempde.pde.space import Space
 from fempde.pde.sparse import Pattern, clear
+from fempde.runtime.ranks import Comm, total
 
 
 class System(Protocol):
@@ -22,7 +22,7 @@ class System(Protocol):
     unknowns: int
     mass: Array
 
-    def operator(self, theta: float, absorption: Array) -> Array:
+    def operator(self, numbers: Array, absorption: Array) -> Array:
         """The entries of A = (theta/2) K + M_f + transfer, from f at the quadrature points."""
 
     def multiply(self, entries: Array, block: Array) -> Array: ...
@@ -33,10 +33,12 @@ class System(Protocol):
     def factorise(self, entries: Array) -> Solve:
         """The solve with zero at the fixed dofs. It may overwrite its loads there."""
 
-    def perturbation(self, dtheta: Array, dabsorption: Array) -> Callable[[Array], Array]:
+    def perturbation(
+        self, numbers: Array, dnumbers: Array, dabsorption: Array
+    ) -> Callable[[Array], Array]:
         """The map from a block to dA times it, by (direction, vector, dof)."""
 
-    def sensitivity(self, left: Array, right: Array) -> tuple[float, Array]:
+    def sensitivity(self, numbers: Array, left: Array, right: Array) -> tuple[Array, Array]:
         """The derivatives of Sum left . A right in theta and in f, for this rank's cells."""
 
     def sample(self, fields: Array) -> Array:
@@ -66,9 +68,9 @@ class SparseSystem:
         self.fixed: Indices = np.flatnonzero(self.holder >= 0)
         self._solver = make_solver(space, self.holder >= 0)
 
-    def operator(self, theta: float, absorption: Array) -> Array:
+    def operator(self, numbers: Array, absorption: Array) -> Array:
         entries = self.space.interior.mass(absorption)
-        entries += theta / 2 * self.stiffness
+        entries += numbers[0] * self.stiffness
         entries[self._on_transfer] += self.transfer[self._on_transfer]
         return entries
 
@@ -88,15 +90,17 @@ class SparseSystem:
 
         return held if len(fixed) else solve
 
-    def perturbation(self, dtheta: Array, dabsorption: Array) -> Callable[[Array], Array]:
+    def perturbation(
+        self, numbers: Array, dnumbers: Array, dabsorption: Array
+    ) -> Callable[[Array], Array]:
         matrices = self.space.interior.mass(dabsorption)
-        for direction in np.flatnonzero(dtheta):
-            matrices[direction] += dtheta[direction] / 2 * self.stiffness
+        for direction in np.flatnonzero(dnumbers[:, 0]):
+            matrices[direction] += dnumbers[direction, 0] * self.stiffness
         return lambda block: self.space.pattern.multiply_each(matrices, block)
 
-    def sensitivity(self, left: Array, right: Array) -> tuple[float, Array]:
+    def sensitivity(self, numbers: Array, left: Array, right: Array) -> tuple[Array, Array]:
         entries = self.space.pattern.outer(left, right)
-        return float(entries @ self.stiffness) / 2, self.space.interior.mass_transposed(entries)
+        return np.array([entries @ self.stiffness]), self.space.interior.mass_transposed(entries)
 
     def sample(self, fields: Array) -> Array:
         return self.space.interior.evaluate(fields)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from fempde.inputs.observations import Observations
-from fempde.observe.design import Design
+from fempde.model.design import Design
+from fempde.model.prior import Prior
+from fempde.model.problem import Problem
 from fempde.pde.fields import Field
-from fempde.workflows.job import Job
-from fempde.workflows.prior import Prior
-from fempde.workflows.problem import Problem
+from fempde.runtime.job import Job
 
 
 def digests(job: Job, problem: Problem, **others: Any) -> dict[str, str]:

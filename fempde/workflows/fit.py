@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from fempde.bayes.sampler import Sampler
 from fempde.errors import InputError, Stopped
+from fempde.inference.conclusion import conclude
+from fempde.inference.posterior import Posterior
+from fempde.inference.search import Stage, first_stage, search
 from fempde.inputs.observations import Observations
-from fempde.parallel import Comm
+from fempde.model.experiment import Experiment
+from fempde.model.prior import Prior
+from fempde.model.problem import Problem
+from fempde.results.fit import FitResult
+from fempde.runtime.job import Job
+from fempde.runtime.ranks import Comm
 from fempde.workflows.digests import digests
-from fempde.workflows.inference.conclusion import conclude
-from fempde.workflows.inference.experiment import Experiment
-from fempde.workflows.inference.posterior import Posterior
-from fempde.workflows.inference.search import Stage, first_stage, search
-from fempde.workflows.job import Job
-from fempde.workflows.prior import Prior
-from fempde.workflows.problem import Problem
-from fempde.workflows.results.fit import FitResult
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,16 +12,17 @@ from fempde.errors import InputError
 from fempde.inputs.observations import Observations, Points, read_points
 from fempde.inputs.options import TableOptions
 from fempde.inputs.problem_file import DomainSection, Exchange, ProblemFile
-from fempde.observe.design import Design
-from fempde.output.frames import Frames
-from fempde.parallel import Comm
+from fempde.model.design import Design
+from fempde.model.prior import Prior
+from fempde.model.problem import Problem
 from fempde.pde.equation import Flux, Transfer
-from fempde.workflows.prior import Prior
-from fempde.workflows.problem import Problem
-from fempde.workflows.results.solve import SolveResult
+from fempde.results.frames import Frames
+from fempde.results.solve import SolveResult
+from fempde.runtime.ranks import Comm
 from fempde.workflows.simulate import simulate
 
 FRAMES = 21
+_PLACES_AND_TIMES = {"points", "sensors", "times"}
 
 
 def domain_of(section: DomainSection) -> Domain:
@@ -67,7 +68,7 @@ def design_of(file: ProblemFile) -> Design:
     assert design is not None
     if design.n is not None:
         return Design.white_noise(design.n)
-    noise = {key: getattr(design, key) for key in ("noise", "correlation", "offset_sd")}
+    noise = {key: getattr(design, key) for key in design.model_fields_set - _PLACES_AND_TIMES}
     if design.points is not None:
         rows = _rows(file, design.points)
         return Design.readings(rows.times, rows.points, describe=rows.describe, **noise)
@@ -84,7 +85,8 @@ def as_data(file: ProblemFile, readings: Observations) -> Observations:
     """Simulated readings as if [data] named them: their noise is stated only if it says so."""
     if file.data is None:
         return readings
-    return replace(readings, noise=file.data.noise, position_sd=file.data.position_sd)
+    stated = ("noise", "gain_sd", "lag_sd", "position_sd")
+    return replace(readings, **{key: getattr(file.data, key) for key in stated})
 
 
 def solved(

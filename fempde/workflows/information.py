@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from fempde.observe.design import Design
-from fempde.parallel import Comm, Groups
+from fempde.efficiency.theory import converge
+from fempde.inference.checks import REMEDY, error_budget, identifiability
+from fempde.inference.search import first_stage, search
+from fempde.model.design import Design
+from fempde.model.experiment import Experiment
+from fempde.model.prior import Prior
+from fempde.model.problem import Problem, positive_theta
 from fempde.pde.fields import Field, FieldLike, as_field
-from fempde.workflows.inference.checks import REMEDY, error_budget, identifiability
-from fempde.workflows.inference.experiment import Experiment
-from fempde.workflows.inference.search import first_stage, search
-from fempde.workflows.job import Job
-from fempde.workflows.prior import Prior
-from fempde.workflows.problem import Problem, positive_theta
-from fempde.workflows.results.information import InformationResult
+from fempde.results.information import InformationResult
+from fempde.runtime.job import Job
+from fempde.runtime.ranks import Comm, Groups
 from fempde.workflows.simulate import noiseless
-from fempde.workflows.theory import converge
 
 
 def information(

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from fempde.inputs.observations import Observations
-from fempde.observe.design import Design
-from fempde.parallel import Comm, generator
+from fempde.model.design import Design
+from fempde.model.problem import Problem, positive_theta
 from fempde.pde.fields import FieldLike, as_field
-from fempde.workflows.job import Job
-from fempde.workflows.problem import Problem, positive_theta
-from fempde.workflows.resolution import simulation_ladder
+from fempde.pde.resolution import simulation_ladder
+from fempde.runtime.job import Job
+from fempde.runtime.ranks import Comm, generator
 
 # The whitened error's length bounds the bias that it can cause in any estimate, in sd.
 SETTLED = 0.3  # between two levels, of which the finer is kept and is several times closer

@@ -9,22 +9,22 @@ from numbers import Integral
 
 import numpy as np
 
+from fempde.efficiency.replicate import Row, Truth
+from fempde.efficiency.theory import converge
 from fempde.errors import InputError, Stopped
+from fempde.inference.checks import REMEDY
 from fempde.inputs.observations import Observations
-from fempde.observe.design import Design
-from fempde.parallel import Comm, generator
+from fempde.model.design import Design
+from fempde.model.prior import Prior
+from fempde.model.problem import Problem, positive_theta
 from fempde.pde.fields import FieldLike, as_field
+from fempde.results.study import StudyResult
+from fempde.runtime.job import Job
+from fempde.runtime.ranks import Comm, generator
 from fempde.workflows.digests import digests
 from fempde.workflows.fit import check_sampling, fit
-from fempde.workflows.inference.checks import REMEDY
 from fempde.workflows.information import last_time
-from fempde.workflows.job import Job
-from fempde.workflows.prior import Prior
-from fempde.workflows.problem import Problem, positive_theta
-from fempde.workflows.replicate import Row, Truth
-from fempde.workflows.results.study import StudyResult
 from fempde.workflows.simulate import noiseless
-from fempde.workflows.theory import converge
 
 MOST_REPLICATES = 1_000_000
 

@@ -10,7 +10,7 @@ from scipy.stats import multivariate_normal
 
 from fempde.bayes.gaussian import Quadratic
 from fempde.bayes.priors import Block, BlockPrior, Scale
-from fempde.parallel import Groups
+from fempde.runtime.ranks import Groups
 
 ALONE = Groups.split(MPI.COMM_SELF)
 

@@ -20,7 +20,7 @@ def count(
     max_time: MaxTime = None,
 ):
     def work(job):
-        from fempde.workflows.results.base import Result
+        from fempde.results.base import Result
 
         world = job.groups.world
         first = (job.restore({}) or {"step": 0})["step"]

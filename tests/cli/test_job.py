@@ -6,8 +6,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from fempde.errors import InputError, Stopped
-from fempde.workflows import checkpoint
-from fempde.workflows.job import Job
+from fempde.runtime import checkpoint
+from fempde.runtime.job import Job
 
 INPUTS = {"the readings": "a", "the prior": "b", "the seed": "0"}
 

@@ -12,10 +12,10 @@ from fempde.domain.simplex import node_weights
 from fempde.domain.topology import number_nodes
 from fempde.inputs.observations import Observations
 from fempde.pde.space import Space
-from fempde.workflows.results.absorption import AbsorptionPosterior
-from fempde.workflows.results.fit import ErrorBudget, FitResult, NoiseEstimate
-from fempde.workflows.results.information import InformationResult
-from fempde.workflows.results.study import StudyResult
+from fempde.results.absorption import AbsorptionPosterior
+from fempde.results.fit import ErrorBudget, FitResult, NoiseEstimate
+from fempde.results.information import InformationResult
+from fempde.results.study import StudyResult
 
 
 def box(dimension, cells, periodic=False):

@@ -8,12 +8,12 @@ from output import made_up
 
 from fempde.domain.simplex import edge_vectors, volume_factor
 from fempde.inputs.observations import Points
-from fempde.output.frames import Frames
-from fempde.output.layout import Layout
-from fempde.output.paraview import write_fields
-from fempde.output.views import view
 from fempde.pde.space import Space
-from fempde.workflows.results.solve import SolveResult
+from fempde.report.layout import Layout
+from fempde.report.views import view
+from fempde.results.frames import Frames
+from fempde.results.paraview import write_fields
+from fempde.results.solve import SolveResult
 
 
 def measures(points, simplices):

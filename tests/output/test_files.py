@@ -6,8 +6,8 @@ import signal
 import numpy as np
 import pytest
 
-from fempde.output.digits import plus_minus
-from fempde.output.files import atomic, write_bytes, write_json, write_table
+from fempde.report.digits import plus_minus
+from fempde.runtime.files import atomic, write_bytes, write_json, write_table
 
 
 def test_a_write_that_runs_out_of_room_leaves_the_old_file_whole(tmp_path):

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from output import made_up
 
 from fempde.bayes.estimate import Estimate
-from fempde.output.canvas import png
-from fempde.workflows.results.fit import Truth
-from fempde.workflows.results.mesh import MeshResult
+from fempde.report.canvas import png
+from fempde.results.fit import Truth
+from fempde.results.mesh import MeshResult
 
 AWKWARD = r"<script>$\nope{$</script>"
 
@@ -113,7 +113,7 @@ def test_figures_go_on_the_users_own_axes():
 
 def test_a_summary_needs_no_heavy_library():
     code = (
-        "import sys; from fempde.workflows.results.base import Result;"
+        "import sys; from fempde.results.base import Result;"
         "assert Result(seconds=1).summary()['versions']['dolfinx'];"
         "assert not {'matplotlib', 'dolfinx', 'pandas', 'jinja2'} & set(sys.modules)"
     )

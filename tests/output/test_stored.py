@@ -9,10 +9,10 @@ from output import made_up
 
 from fempde.errors import InputError
 from fempde.inputs.observations import Observations
-from fempde.workflows.results.base import Result
-from fempde.workflows.results.mesh import MeshResult
-from fempde.workflows.results.simulate import SimulateResult
-from fempde.workflows.results.stored import load
+from fempde.results.base import Result
+from fempde.results.mesh import MeshResult
+from fempde.results.simulate import SimulateResult
+from fempde.results.stored import load
 
 SAMPLE = Path(__file__).with_name("format_1")
 

@@ -12,7 +12,7 @@ from spde.monte_carlo import assert_covers, assert_mean, assert_variance, covers
 
 from fempde.domain.domain import Domain
 from fempde.errors import InputError
-from fempde.parallel import generator
+from fempde.runtime.ranks import generator
 from fempde.spde import (
     Design,
     HeatEquation,

@@ -5,7 +5,7 @@ import pytest
 from spde.monte_carlo import assert_mean
 
 from fempde.errors import InputError
-from fempde.parallel import generator
+from fempde.runtime.ranks import generator
 from fempde.spde import Meinhardt, Membrane
 from fempde.workflows.spde.meinhardt import activator_diffusivity, meinhardt_study
 

@@ -8,7 +8,7 @@ from spde.monte_carlo import assert_covers, assert_mean, covers
 from fempde.domain.domain import Domain
 from fempde.errors import InputError
 from fempde.inputs.observations import Observations
-from fempde.parallel import generator
+from fempde.runtime.ranks import generator
 from fempde.spde import (
     HeatEquation,
     Scheme,

@@ -9,7 +9,7 @@ from scipy import fft, signal
 
 from fempde.errors import InputError
 from fempde.inputs.observations import Observations
-from fempde.parallel import generator
+from fempde.runtime.ranks import generator
 from fempde.spde import Design, measure
 from fempde.workflows.spde.diffusivity import Analysis, recorded_diffusivity
 

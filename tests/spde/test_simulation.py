@@ -9,8 +9,8 @@ from spde.monte_carlo import assert_mean
 
 from fempde.domain.domain import Domain
 from fempde.errors import InputError
-from fempde.parallel import generator
 from fempde.pde.space import Space
+from fempde.runtime.ranks import generator
 from fempde.spde import Design, HeatEquation, Scheme, Simulator, stepping
 from fempde.spde.discretisation import Discretisation
 from fempde.spde.resolution import place_probes

@@ -10,8 +10,8 @@ from workflows.experiments import RING, RING_TRUTH, ROD, TIMES, TORUS, X, doubts
 
 import fempde
 from fempde import Design, Domain, Problem
+from fempde.efficiency.theory import theory
 from fempde.pde.modes import laplace_modes
-from fempde.workflows.theory import theory
 
 
 def figures(found):

@@ -8,7 +8,7 @@ from workflows.experiments import on_rod, read
 import fempde
 from fempde import Domain, Job, Problem
 from fempde.bayes.links import Softplus
-from fempde.workflows.inference import surrogate
+from fempde.inference import surrogate
 
 FINE = Problem(
     Domain.box([0, 1], cells=1000, degree=2), initial=oracles.rod_u0, boundary=oracles.RAMP

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from fempde.inputs.messages import counted
-from fempde.output.digits import shown
-from fempde.parallel import generator
+from fempde.report.digits import shown
+from fempde.runtime.job import Job
+from fempde.runtime.ranks import generator
 from fempde.spde.checks import require_count
-from fempde.workflows.job import Job
 
 MOST_REPLICATES = 10**6
 CONVENTION = "the coefficient in dX = D Laplace(X) dt + ..., with no factor 1/2"

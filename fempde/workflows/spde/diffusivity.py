@@ -12,14 +12,14 @@ from fempde.arrays import Array
 from fempde.errors import InputError
 from fempde.inputs.messages import listed
 from fempde.inputs.observations import Observations
-from fempde.parallel import generator
+from fempde.runtime.job import Job
+from fempde.runtime.ranks import generator
 from fempde.spde.equation import HeatEquation, Scheme
 from fempde.spde.estimators import Diffusivity, augmented_mle, efficient_mle, proxy_mle
 from fempde.spde.measurements import Measurements, measure
 from fempde.spde.pointwise import diffusivity_by_location, diffusivity_profile
 from fempde.spde.probes import Design
 from fempde.spde.simulation import Simulator
-from fempde.workflows.job import Job
 from fempde.workflows.spde.common import replicated
 from fempde.workflows.spde.diffusivity_checks import (
     equation_doubts,

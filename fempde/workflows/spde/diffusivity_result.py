@@ -11,14 +11,14 @@ import numpy as np
 
 from fempde.arrays import Array
 from fempde.inputs.messages import counted
-from fempde.output.digits import plus_minus, shown, to_precision
-from fempde.output.files import write_table
-from fempde.output.report import Section, Table
+from fempde.report.digits import plus_minus, shown, to_precision
+from fempde.report.report import Section, Table
+from fempde.results.base import Plot, Result
+from fempde.runtime.files import write_table
 from fempde.spde.estimators import Diffusivity
 from fempde.spde.likelihood import Likelihood
 from fempde.spde.measurements import Measurements
 from fempde.spde.pointwise import Profile
-from fempde.workflows.results.base import Plot, Result
 from fempde.workflows.spde.common import CONVENTION, resolution_lines
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class DiffusivityResult(Result):
         return min(self.estimates.values(), key=lambda each: each.sd**2 / each.value, default=None)
 
     def plot_estimates(self, ax: Axes | None = None) -> Figure:
-        from fempde.output import spde_figures
+        from fempde.report import spde_figures
 
         truth = self._truth_at(self.measurements.probes.centres)
         if (local := self.by_location) is not None:
@@ -80,7 +80,7 @@ class DiffusivityResult(Result):
         return spde_figures.intervals(ax, ranges, None if truth is None else float(truth.mean()))
 
     def plot_profile(self, ax: Axes | None = None) -> Figure:
-        from fempde.output import spde_figures
+        from fempde.report import spde_figures
 
         smooth, local = self.profile, self.by_location
         assert smooth is not None and local is not None
@@ -89,7 +89,7 @@ class DiffusivityResult(Result):
         return spde_figures.banded(ax, ("x", "D"), x, smooth.values, bands, truth, marks)
 
     def plot_posterior(self, ax: Axes | None = None) -> Figure:
-        from fempde.output.plot_estimates import posterior
+        from fempde.report.plot_estimates import posterior
 
         efficient, truth = (
             self.estimates["efficient"],
@@ -100,7 +100,7 @@ class DiffusivityResult(Result):
         return posterior(ax, efficient.posterior, "D", normal_sd=efficient.sd, truth=mark)
 
     def plot_spectrum(self, ax: Axes | None = None) -> Figure:
-        from fempde.output import spde_figures
+        from fempde.report import spde_figures
 
         assert self.best is not None
         likelihood, theta = Likelihood.of(self.measurements), self.best.value
@@ -109,7 +109,7 @@ class DiffusivityResult(Result):
         return spde_figures.spectrum(ax, frequencies, likelihood.power, fitted)
 
     def plot_replicates(self, ax: Axes | None = None) -> Figure:
-        from fempde.output import spde_figures
+        from fempde.report import spde_figures
 
         assert self.replicates is not None
         errors = self.replicates.errors

@@ -7,13 +7,13 @@ from fempde.errors import InputError
 from fempde.inputs.formula import Formula
 from fempde.inputs.spde_file import SpdeFile
 from fempde.pde.fields import as_field
+from fempde.runtime.job import Job
 from fempde.spde.equation import HeatEquation, Scheme
 from fempde.spde.kernel import Kernel
 from fempde.spde.meinhardt import Meinhardt
 from fempde.spde.probes import Design
 from fempde.spde.wavelets import WaveletPrior
 from fempde.workflows.from_file import domain_of
-from fempde.workflows.job import Job
 from fempde.workflows.spde.diffusivity import Analysis, recorded_diffusivity, simulated_diffusivity
 from fempde.workflows.spde.diffusivity_result import DiffusivityResult
 from fempde.workflows.spde.meinhardt import MeinhardtResult, meinhardt_study

@@ -4,11 +4,11 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from fempde.output.digits import shown
+from fempde.report.digits import shown
+from fempde.results.base import Result
 from fempde.spde.information import VarianceConstants, variance_constants
 from fempde.spde.kernel import DEFAULT_KERNEL, Kernel
 from fempde.spde.wiener_hopf import WienerHopfFilter, wiener_hopf_filter
-from fempde.workflows.results.base import Result
 from fempde.workflows.spde.common import CONVENTION
 
 

@@ -13,15 +13,15 @@ import numpy as np
 
 from fempde.arrays import Array
 from fempde.inputs.messages import counted
-from fempde.output.digits import plus_minus, shown
-from fempde.output.files import write_table
-from fempde.parallel import generator
+from fempde.report.digits import plus_minus, shown
+from fempde.results.base import Plot, Result
+from fempde.runtime.files import write_table
+from fempde.runtime.job import Job
+from fempde.runtime.ranks import generator
 from fempde.spde.checks import require_count, require_positive
 from fempde.spde.estimators import Diffusivity, augmented_mle
 from fempde.spde.meinhardt import Meinhardt, Membrane
 from fempde.spde.probes import Design
-from fempde.workflows.job import Job
-from fempde.workflows.results.base import Plot, Result
 from fempde.workflows.spde.common import MOST_REPLICATES
 
 if TYPE_CHECKING:
@@ -55,12 +55,12 @@ class MeinhardtResult(Result):
         return np.mean(self.fronts > 1, axis=1)
 
     def plot_activator(self, ax: Axes | None = None) -> Figure:
-        from fempde.output import spde_figures
+        from fempde.report import spde_figures
 
         return spde_figures.space_time(ax, *self.picture, "activator")
 
     def plot_repolarisation(self, ax: Axes | None = None) -> Figure:
-        from fempde.output import spde_figures
+        from fempde.report import spde_figures
 
         low, median, high = np.where(np.isinf(self.quartiles), np.nan, self.quartiles)
         labels, bands = (
@@ -70,7 +70,7 @@ class MeinhardtResult(Result):
         return spde_figures.banded(ax, labels, self.noise_levels, median, bands, name="median")
 
     def plot_front_splitting(self, ax: Axes | None = None) -> Figure:
-        from fempde.output.plot_curves import Curve, curves
+        from fempde.report.plot_curves import Curve, curves
 
         errors = np.sqrt(self.splitting * (1 - self.splitting) / self.times.shape[1])
         series = [Curve("with one standard error", self.splitting.tolist(), errors.tolist())]

@@ -9,14 +9,14 @@ import numpy as np
 
 from fempde.errors import InputError
 from fempde.inputs.observations import Observations
-from fempde.parallel import generator
+from fempde.runtime.job import Job
+from fempde.runtime.ranks import generator
 from fempde.spde.checks import require_positive
 from fempde.spde.equation import HeatEquation, Scheme
 from fempde.spde.reaction import ReactionPosterior, reaction_posterior
 from fempde.spde.recorded import recorded_reaction_posterior
 from fempde.spde.simulation import Simulator
 from fempde.spde.wavelets import WaveletPrior
-from fempde.workflows.job import Job
 from fempde.workflows.spde.common import replicated
 from fempde.workflows.spde.reaction_result import ReactionResult
 

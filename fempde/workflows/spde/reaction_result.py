@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fempde.arrays import Array
-from fempde.output.digits import shown
-from fempde.output.files import write_table
-from fempde.output.report import Section, Table
-from fempde.parallel import generator
+from fempde.report.digits import shown
+from fempde.report.report import Section, Table
+from fempde.results.base import Plot, Result
+from fempde.runtime.files import write_table
+from fempde.runtime.ranks import generator
 from fempde.spde.equation import Reaction
 from fempde.spde.reaction import ReactionPosterior
-from fempde.workflows.results.base import Plot, Result
 from fempde.workflows.spde.common import resolution_lines
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class ReactionResult(Result):
         return rows
 
     def plot_reaction(self, ax: Axes | None = None) -> Figure:
-        from fempde.output import spde_figures
+        from fempde.report import spde_figures
 
         curve, u = self.curve, self.curve["u"]
         bands = {
@@ -73,8 +73,8 @@ class ReactionResult(Result):
         return spde_figures.banded(ax, ("u", "f(u)"), u, curve["mean"], bands, truth)
 
     def plot_contraction(self, ax: Axes | None = None) -> Figure:
-        from fempde.output import canvas
-        from fempde.output.plot_curves import Curve, curves
+        from fempde.report import canvas
+        from fempde.report.plot_curves import Curve, curves
 
         sigma, error, distance = (
             np.array([row[key] for row in self.rows]) for key in ("sigma", "error", "distance")

@@ -12,19 +12,19 @@ import numpy as np
 
 from fempde.arrays import Array
 from fempde.inputs.messages import counted
-from fempde.output.digits import shown
-from fempde.output.files import write_table
-from fempde.output.layout import Layout
-from fempde.output.paraview import write_series
-from fempde.parallel import generator
+from fempde.report.digits import shown
+from fempde.report.layout import Layout
+from fempde.results.base import Plot, Result
+from fempde.results.drawing import Drawing
+from fempde.results.paraview import write_series
+from fempde.runtime.files import write_table
+from fempde.runtime.job import Job
+from fempde.runtime.ranks import generator
 from fempde.spde.checks import require_count
 from fempde.spde.equation import HeatEquation, Scheme
 from fempde.spde.measurements import Measurements
 from fempde.spde.probes import Design
 from fempde.spde.simulation import SamplePath, Simulator
-from fempde.workflows.job import Job
-from fempde.workflows.results.base import Plot, Result
-from fempde.workflows.results.drawing import Drawing
 from fempde.workflows.spde.common import resolution_lines
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class PathResult(Result):
 
     def plot_path(self, ax: Axes | None = None) -> Figure:
         """All of it on an interval, and otherwise the last snapshot."""
-        from fempde.output import spde_figures
+        from fempde.report import spde_figures
 
         if self._on_a_line:
             return spde_figures.space_time(ax, self.path.times, *self._sorted(), "X")
@@ -49,7 +49,7 @@ class PathResult(Result):
         return Drawing(Layout.of(self.path.space)).field(ax, self.path.snapshots[-1], label)
 
     def plot_measurements(self, ax: Axes | None = None) -> Figure:
-        from fempde.output import spde_figures
+        from fempde.report import spde_figures
 
         assert self.path.measurements is not None
         return spde_figures.series(ax, self.path.measurements.dt, self.path.measurements.values)

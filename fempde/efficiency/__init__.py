@@ -1,0 +1,1 @@
+"""How well D can be known: the information, its operators, and studies."""

@@ -1,0 +1,104 @@
+"""u at any points and times, with bands, from draws of the posterior."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numba import njit
+
+from fempde.arrays import Array, Indices
+from fempde.errors import InputError
+from fempde.model.model import Model
+from fempde.model.sensors import Sensors
+from fempde.pde.spacetime import as_points, since
+from fempde.results.fit import Prediction
+from fempde.runtime.ranks import total
+
+DRAWS = 400
+VALUES_AT_ONCE = 40_000  # each needs all its draws in memory, and each batch solves anew
+EARLY = 0.01  # of the record. Such times need a longer series, which the others are spared
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    model: Model
+    draws: Array  # (draw, coordinate)
+
+    def __call__(self, points: Array, times: Array, level: float, paired: bool) -> Prediction:
+        """For each pair of a point and a time, or else by (time, point)."""
+        experiment, plan = self.model.experiment, self.model.plan
+        x = as_points(points, len(experiment.domain.bounds))
+        if paired and len(x) != len(times):
+            raise InputError(f"there are {len(x)} points but {len(times)} times")
+        if not len(x):
+            raise InputError("there must be at least one point")
+        self.model.space.mesh.locate(x)  # so that a refusal counts the points in the order given
+        x, place = np.unique(x, axis=0, return_inverse=True)
+        distinct, which = since(experiment.equation.start, times)
+        if plan.shapes and distinct[-1] > experiment.span * (1 + 1e-9):
+            raise InputError(
+                "the boundary values were inferred, so u cannot be predicted after the last "
+                f"reading, t = {experiment.readings.times[-1]:g}"
+            )
+        model = self.model.under(replace(plan, digits=plan.digits + 2))
+        which, place = np.broadcast_arrays(which if paired else which[:, None], place)
+        summaries = np.empty((4, place.size))
+        # The start, where only sensors see u0 itself; early times; and the rest.
+        age = np.searchsorted([0, EARLY * experiment.span], distinct)
+        for batch in _batches(place.ravel(), age[which].ravel()):
+            u = self._drawn(model, x, distinct, place.flat[batch], which.flat[batch])
+            summaries[:2, batch] = u.mean(axis=0), u.std(axis=0)
+            tails = [(1 - level) / 2, (1 + level) / 2]
+            summaries[2:, batch] = np.quantile(u, tails, axis=0, overwrite_input=True)
+        return Prediction(*summaries.reshape(4, *place.shape))
+
+    def _drawn(self, model: Model, x: Array, times: Array, place: Indices, which: Indices) -> Array:
+        """u(x[place[k]], times[which[k]]), by (draw, k)."""
+        points, place = np.unique(place, return_inverse=True)
+        needed, which = np.unique(which, return_inverse=True)
+        x, times, space = x[points], times[needed], model.space
+        # Rows with a time and a place each are read from the dofs, and need no sensors.
+        scattered = len(times) * len(x) > 10 * len(place)
+        seen = x[:1] if scattered else x
+        sensors = Sensors.at(space, space.mesh.locate(seen))
+        later = np.union1d(times[times > 0], model.experiment.span)
+        forward = model.forward_to(sensors, lambda field: field(seen), later)
+        # u itself, not a sensor's reading.
+        perfect = dict.fromkeys(("positions", "drifts"), slice(0, 0))
+        forward = replace(forward, places=forward.places | perfect, drifts=np.zeros(0))
+        histories = forward.histories(times)
+        some = self.draws[np.unique(np.linspace(0, len(self.draws) - 1, DRAWS).astype(int))]
+        u: Array = np.zeros((len(some), len(place)))
+        if scattered:
+            shapes = space.evaluation(*space.mesh.locate(x))[place]
+            rows, each = histories[which], np.eye(histories.shape[1])
+            for values, draw in zip(u, some):
+                by_dof = np.ascontiguousarray(forward(draw).states(each).T)
+                _add_values(shapes.indptr, shapes.indices, shapes.data, rows, by_dof, values)
+            u = total(space.comm, u)
+        else:
+            for values, draw in zip(u, some):
+                values[:] = (histories @ forward(draw).amplitudes)[which, place]
+        u += model.experiment.equation.ambient
+        return u
+
+
+def _batches(place: Indices, age: Indices) -> Iterator[Indices]:
+    """Of one age each, and in the order of their places, so that they share their points."""
+    order = np.argsort(place, kind="stable")
+    for each in np.unique(age):
+        alike = order[age[order] == each]
+        yield from np.array_split(alike, 1 + (len(alike) - 1) // VALUES_AT_ONCE)
+
+
+@njit(cache=True, fastmath=True)
+def _add_values(
+    starts: Indices, dofs: Indices, shapes: Array, histories: Array, by_dof: Array, values: Array
+) -> None:
+    """Adds Sum_i shapes[k, i] histories[k] . by_dof[i] to values[k]; `shapes` is a CSR matrix."""
+    for k in range(len(values)):
+        for entry in range(starts[k], starts[k + 1]):
+            amplitudes, value = by_dof[dofs[entry]], 0.0
+            for j in range(len(amplitudes)):
+                value += histories[k, j] * amplitudes[j]
+            values[k] += shapes[entry] * value

@@ -1,0 +1,1 @@
+"""The statistical model: problems, priors, unknowns, instruments, runs and their posterior."""

@@ -1,1 +1,0 @@
-"""From a solution to readings: designs, sensors, noise and compression."""

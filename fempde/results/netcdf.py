@@ -1,0 +1,132 @@
+"""Groups of arrays in a NetCDF file, and the groups that hold a mesh and readings."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fempde.arrays import Indices
+from fempde.domain.mesh import Mesh
+from fempde.inputs.observations import Observations
+from fempde.report.layout import Layout
+from fempde.runtime.files import write_bytes
+
+if TYPE_CHECKING:
+    from fempde.pde.space import Space
+
+
+@dataclass(frozen=True)
+class Group:
+    """Each array comes with the names of its axes, in one string. `record` holds JSON values."""
+
+    arrays: Mapping[str, tuple[str, Any]] = field(default_factory=dict)
+    record: Mapping[str, Any] = field(default_factory=dict)
+
+
+def write_groups(path: Path, groups: Mapping[str, Group]) -> None:
+    """Arrays that are None are left out."""
+    import h5netcdf
+
+    # Made in memory, because HDF5 does not recover from a full disk.
+    stream = io.BytesIO()
+    with h5netcdf.File(stream, "w") as file:
+        for title, content in groups.items():
+            group = file.create_group(title)
+            if content.record:
+                group.attrs["record"] = json.dumps(content.record, default=_python_value)
+            sizes: dict[str, int] = {}
+            for name, (axes, values) in content.arrays.items():
+                if values is not None:
+                    for axis, size in zip(axes.split(), values.shape, strict=True):
+                        if axis not in sizes:
+                            group.dimensions[axis] = sizes[axis] = size
+                    group.create_variable(name, tuple(axes.split()), data=values)
+    write_bytes(path, stream.getbuffer())
+
+
+def read_groups(path: Path) -> dict[str, dict[str, Any]]:
+    """Each group's arrays and record, together by name."""
+    import h5netcdf
+
+    with h5netcdf.File(path, "r") as file:
+        return {
+            title: json.loads(group.attrs.get("record", "{}"))
+            | {name: variable[...] for name, variable in group.variables.items()}
+            for title, group in file.groups.items()
+        }
+
+
+def _python_value(value: NDArray[Any] | np.generic) -> Any:
+    return value.tolist()
+
+
+def layout_group(layout: Layout) -> Group:
+    mesh = layout.mesh
+    facets = np.vstack(list(mesh.boundaries.values())) if mesh.boundaries else None
+    arrays = {
+        "points": ("point coordinate", mesh.points),
+        "cells": ("cell cell_point", mesh.cells.astype(np.int32)),
+        "joined": ("point", mesh.joined),
+        "facets": ("facet cell_and_number", facets),
+        "dofs": ("cell cell_dof", layout.dofs.astype(np.int32)),
+    }
+    record = {
+        "dimension": mesh.dimension,
+        "order": mesh.order,
+        "degree": layout.element.degree,
+        "boundaries": {name: len(each) for name, each in mesh.boundaries.items()},
+    }
+    return Group(arrays, record)
+
+
+def read_space(group: Mapping[str, Any]) -> tuple[Space, Indices]:
+    """The space on this rank alone, and the stored number of each of its dofs."""
+    from fempde.pde.space import Space
+
+    counts = group["boundaries"]
+    facets = np.split(group["facets"], np.cumsum(list(counts.values()))) if counts else []
+    mesh = Mesh(
+        points=group["points"],
+        cells=group["cells"].astype(np.int64),
+        dimension=group["dimension"],
+        order=group["order"],
+        joined=group.get("joined"),
+        boundaries=dict(zip(counts, facets)),
+    )
+    space = Space(mesh, group["degree"])
+    stored = np.zeros(space.size, dtype=int)
+    stored[space.dofs] = group["dofs"][space.cells]
+    return space, stored
+
+
+_READINGS = {
+    "sensors": "sensor coordinate",
+    "times": "time",
+    "sensor_index": "reading",
+    "time_index": "reading",
+    "values": "reading",
+    "sd": "reading",
+    "first_rows": "sensor",
+}
+
+
+def observations_group(observations: Observations) -> Group:
+    fields = vars(observations)
+    return Group(
+        {name: (axes, fields[name]) for name, axes in _READINGS.items()},
+        {name: value for name, value in fields.items() if name not in _READINGS},
+    )
+
+
+def read_observations(group: Mapping[str, Any]) -> Observations:
+    fields: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in group.items()
+    }
+    return Observations(**fields)

@@ -1,0 +1,1 @@
+"""Ranks, seeds, jobs, checkpoints and whole-file writes."""
