@@ -12,7 +12,7 @@ WORKDIR /opt/fempde
 COPY run environment.yml pyproject.toml ./
 COPY tools/make_environment.py tools/
 COPY fempde/__init__.py fempde/
-RUN touch README.md && ./run true && rm -rf /root/.cache
+RUN touch README.md && mkdir demos meshes && ./run true && rm -rf /root/.cache
 
 # Compiled for a generic processor, the loops stay valid on whichever machine runs the image.
 ENV PATH=/opt/fempde/.env/bin:$PATH \
@@ -22,6 +22,8 @@ ENV PATH=/opt/fempde/.env/bin:$PATH \
     HOME=/tmp
 
 COPY LICENSE README.md ./
+COPY demos demos
+COPY meshes meshes
 COPY fempde fempde
 # numba compares the sources' times exactly, and image layers keep only whole seconds.
 RUN find fempde -name '*.py' -exec touch --date=@1000000000 {} + \

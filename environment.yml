@@ -10,33 +10,34 @@ dependencies:
   - occt * novtk*        # keeps gmsh from pulling in VTK and Qt
   - petsc4py
   - slepc4py
-  - mpi4py
-  - python-gmsh
-  - numpy
-  - scipy
-  - numba
-  - scikit-sparse >=0.5
-  - arviz >=1
-  - xarray
-  - h5netcdf
-  - h5py
-  - matplotlib-base
-  - pandas
-  - openpyxl
-  - tifffile
-  - pillow
-  - charset-normalizer
-  - meshio
-  - pywavelets
-  - pydantic
-  - typer
-  - rich
-  - jinja2
-  - threadpoolctl
+  - mpi4py >=4,<5
+  - python-gmsh >=4.13,<5
+  - numpy >=2
+  - scipy >=1.15
+  - numba >=0.61
+  - scikit-sparse >=0.5,<0.6
+  - arviz >=1,<2
+  - xarray >=2025.1
+  - h5netcdf >=1.4
+  - h5py >=3.12
+  - matplotlib-base >=3.10
+  - pandas >=3,<4
+  - openpyxl >=3.1
+  - tifffile >=2025.1
+  - pillow >=11
+  - charset-normalizer >=3.4,<4
+  - meshio >=5.3,<6
+  - pywavelets >=1.8
+  - pydantic >=2.10,<3
+  - typer >=0.27.3,<0.28  # its exceptions change between releases, and exit statuses rest on them
+  - rich >=14
+  - jinja2 >=3.1
+  - threadpoolctl >=3.5
   - pip
   - hatchling
   - editables
   - pytest
+  - pytest-xdist
   - hypothesis
   - ruff
   - mypy

@@ -6,7 +6,7 @@ import pytest
 SOURCE = Path(__file__).parents[1] / "fempde"
 LAYERS = [
     *("errors", "arrays", "runtime", "inputs", "domain", "pde", "bayes", "model"),
-    *("spde", "report", "results", "inference", "efficiency", "workflows", "demos", "cli"),
+    *("spde", "report", "results", "inference", "efficiency", "workflows", "cli"),
 ]
 
 

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 
 import fempde
+from fempde.cli.demo_list import DEMOS
 from fempde.cli.main import execute
-from fempde.demos import DEMOS
 from fempde.inputs.problem_file import read_problem_file
 from fempde.report.canvas import png
 from fempde.results.fit import Truth

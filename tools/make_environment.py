@@ -35,7 +35,8 @@ def pip_install(python: str, *arguments: str) -> None:
 def main(prefix: Path, stamp: str) -> None:
     record = prefix / ".made-from"
     # Under mpirun every rank arrives here at once: one works and the others wait.
-    with (ROOT / "environment.yml").open() as lock:
+    # NFS grants an exclusive lock only on a file that is open for writing.
+    with prefix.with_name(f"{prefix.name}.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         made_from = record.read_text() if record.exists() else ""
         if made_from == stamp:

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from fempde.cli.demo_list import DEMOS, Demo
 from fempde.cli.options import Force, Json, Seed
-from fempde.demos import DEMOS, Demo
 from fempde.errors import InputError
 from fempde.inputs.messages import suggestion
 

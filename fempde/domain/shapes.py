@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 from fempde.domain.limits import MOST_CELLS, check_size
 from fempde.domain.mesh import Mesh
+from fempde.runtime.packaged import packaged
 
 
 @dataclass(frozen=True)
@@ -45,5 +45,5 @@ def _generate(name: str, cells: int, order: int) -> Mesh:
         "Mesh.MeshSizeFromPoints": 0,  # or no cell would be larger than a tenth of the whole
         "Mesh.ElementOrder": order,
     }
-    source = Path(__file__).parent / "meshes" / f"{name}.geo"
+    source = packaged(f"meshes/{name}.geo")
     return assemble(read_geo(source, options), f"the {name}")

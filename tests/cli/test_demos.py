@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from cli.launch import FEMPDE, launch
 
-from fempde.demos import DEMOS
+from fempde.cli.demo_list import DEMOS
 
 SCRIPTS = Path(__file__).parents[2] / "demos"
 

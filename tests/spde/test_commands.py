@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from fempde.cli.demo_list import DEMOS
 from fempde.cli.main import execute
-from fempde.demos import DEMOS
 
 LINEAR = """
 [domain]

@@ -1,7 +1,9 @@
-"""The packaged demos. Each is a problem file in this folder, and a command that runs on it."""
+"""The packaged demos. Each is a problem file in demos/, and a command that runs on it."""
 
 from dataclasses import dataclass
 from pathlib import Path
+
+from fempde.runtime.packaged import packaged
 
 
 @dataclass(frozen=True)
@@ -13,7 +15,7 @@ class Demo:
 
     @property
     def path(self) -> Path:
-        return Path(__file__).with_name(f"{self.name}.toml")
+        return packaged(f"demos/{self.name}.toml")
 
     @property
     def arguments(self) -> list[str]:
