@@ -20,7 +20,7 @@ from fempde.pde.boundary_modes import WaveResponse, Waves, boundary_shapes
 from fempde.pde.expansion import Expansion
 from fempde.pde.forcing import Forcing
 from fempde.pde.modes import laplace_modes
-from fempde.runtime.ranks import Groups
+from fempde.runtime.ranks import Groups, cache_key
 
 EARLIEST = 1e-6  # of the span; to be exact sooner would take thousands of terms
 LARGEST_CACHED_TABLE = 4_000_000
@@ -129,7 +129,8 @@ class Model:
         return values
 
     def _cached[Value](self, key: tuple[object, ...], make: Callable[[], Value]) -> Value:
-        return self.experiment.problem.cached((*key, self.space.comm.py2f()), self.plan.level, make)
+        key = (*key, cache_key(self.space.comm))
+        return self.experiment.problem.cached(key, self.plan.level, make)
 
 
 def _expansion(

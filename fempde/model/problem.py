@@ -17,7 +17,7 @@ from fempde.pde.solution import Solution
 from fempde.pde.space import Space
 from fempde.pde.system import SparseSystem
 from fempde.runtime.job import one_blas_thread
-from fempde.runtime.ranks import Comm
+from fempde.runtime.ranks import Comm, cache_key
 
 MESH_TOLERANCE = {1: 1e-6, 2: 1e-5, 3: 1e-4}  # of `solve`, relative and in the mean square
 MOST_CACHED = 48
@@ -127,7 +127,7 @@ class Problem:
         def make() -> SparseSystem:
             return SparseSystem(Space(level.mesh(self.domain), level.degree, comm), self.equation)
 
-        return self.cached(("system", comm.py2f()), level, make)
+        return self.cached(("system", cache_key(comm)), level, make)
 
     def cached[Value](self, key: Hashable, level: Level, make: Callable[[], Value]) -> Value:
         """What replicates and rounds of a fit have in common is made once, within a budget."""

@@ -1,8 +1,8 @@
 """Groups of ranks that share out independent jobs, and seeds that do not depend on them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from typing import cast
 
 import numpy as np
 from mpi4py import MPI
@@ -33,7 +33,7 @@ class Groups:
             return Groups(world, MPI.COMM_SELF, world)
         if ranks_per_group == world.size:
             return Groups(world, world, MPI.COMM_SELF)
-        return Groups(world, *_split(world.py2f(), ranks_per_group))
+        return Groups(world, *_split(world, ranks_per_group))
 
     @property
     def leads(self) -> bool:
@@ -56,12 +56,41 @@ class Groups:
         return [shares[index % count][index // count] for index in range(len(tasks))]
 
 
-@cache
-def _split(handle: int, size: int) -> tuple[Comm, Comm]:
+class _Attached:
+    """What fempde keeps with a communicator, until that is freed."""
+
+    def __init__(self) -> None:
+        self.splits: dict[int, tuple[Comm, Comm]] = {}
+
+
+def _free_splits(comm: MPI.Comm, keyval: int, attached: _Attached) -> None:
+    for within, across in attached.splits.values():
+        within.Free()
+        across.Free()
+
+
+_KEYVAL = MPI.Comm.Create_keyval(delete_fn=_free_splits)
+
+
+def _attached(comm: MPI.Comm) -> _Attached:
+    if comm.Get_attr(_KEYVAL) is None:
+        comm.Set_attr(_KEYVAL, _Attached())
+    return cast(_Attached, comm.Get_attr(_KEYVAL))
+
+
+def cache_key(comm: MPI.Comm) -> Hashable:
+    """Stands for one communicator only. Its handle does not: MPI reuses those of freed ones."""
+    return _attached(comm)
+
+
+def _split(world: Comm, size: int) -> tuple[Comm, Comm]:
     # MPI has only a few thousand communicators to give, so each split is made once.
-    world = MPI.Intracomm(MPI.Comm.f2py(handle))
-    group, place = divmod(world.rank, size)
-    return MPI.Intracomm(world.Split(group, place)), MPI.Intracomm(world.Split(place, group))
+    splits = _attached(world).splits
+    if size not in splits:
+        group, place = divmod(world.rank, size)
+        within, across = world.Split(group, place), world.Split(place, group)
+        splits[size] = MPI.Intracomm(within), MPI.Intracomm(across)
+    return splits[size]
 
 
 def total(comm: Comm, part: Array) -> Array:
