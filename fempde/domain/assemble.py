@@ -29,7 +29,7 @@ def assemble(listing: Listing, source: str, *, keep_axes: bool = False) -> Mesh:
     points = listing.points if keep_axes else _without_flat_axes(listing.points, blocks)
     classes = _classes(len(points), listing.copies)
 
-    blocks = [_without_repeats(block) for block in blocks]
+    listed, blocks = blocks, [_without_repeats(block) for block in blocks]
     if kinds := sorted({block.kind for block in blocks} & _PIECES.keys()):
         notes.append(f"Each {' and '.join(kinds)} was cut into simplices.")
     parts = [split(block, points, classes, order, source) for block in blocks]
@@ -52,7 +52,9 @@ def assemble(listing: Listing, source: str, *, keep_axes: bool = False) -> Mesh:
             mesh, source, [turn[: points.shape[1], : points.shape[1]] for turn in listing.turns]
         )
     boundaries, ignored = _boundaries(mesh, vertices, listing)
-    return replace(mesh, boundaries=boundaries, notes=(*notes, *ignored, *loose_pieces(mesh)))
+    regions = _by_name_and_tag(_regions(listing, listed, numbers), listing, dimension)
+    notes += [*ignored, *loose_pieces(mesh)]
+    return replace(mesh, boundaries=boundaries, regions=regions, notes=tuple(notes))
 
 
 def _without_flat_axes(points: Array, blocks: list[Block]) -> Array:
@@ -89,7 +91,6 @@ def _boundaries(
     """Match each group's facets with exterior ones. `vertices` has the file's own numbers."""
     cell, facet = mesh.exterior.T
     exterior = all_facets(vertices)[cell * (mesh.dimension + 1) + facet]
-    by_name: dict[str, Indices] = {}
     by_tag, notes = {}, []
     for tag, blocks in sorted(listing.groups.items()):
         found, missed = np.zeros(len(exterior), dtype=bool), 0
@@ -100,7 +101,7 @@ def _boundaries(
             known, listed = labels[: len(exterior)], labels[len(exterior) :]
             found |= np.isin(known, listed)
             missed += int((~np.isin(listed, known).reshape(subsets.shape[:2]).any(axis=1)).sum())
-        name = listing.names.get(tag)
+        name = listing.names.get((mesh.dimension - 1, tag))
         called = f"group {name!r}" if name else f"group {tag}"
         why = "inside the domain, on a periodic seam or away from every cell"
         if not found.any():
@@ -108,9 +109,29 @@ def _boundaries(
             continue
         if missed:
             notes.append(f"{missed} facet(s) of the {called} were ignored: they lie {why}.")
-        by_tag[str(tag)] = facets = mesh.exterior[found]
-        if name in by_name:
-            facets = np.unique(np.vstack([by_name[name], facets]), axis=0)
-        if name:
-            by_name[name] = facets
-    return by_name | {tag: facets for tag, facets in by_tag.items() if tag not in by_name}, notes
+        by_tag[tag] = mesh.exterior[found]
+    return _by_name_and_tag(by_tag, listing, mesh.dimension - 1), notes
+
+
+def _regions(listing: Listing, blocks: list[Block], numbers: Indices) -> dict[int, Indices]:
+    """The simplices of each tag. `numbers` has the file's number for the cell of each simplex."""
+    listed = np.concatenate([block.numbers for block in blocks])
+    sets = [label_sets(block.corners) for block in blocks]
+    kept = np.concatenate([b.numbers[first[labels]] for b, (first, labels) in zip(blocks, sets)])
+    found = {
+        tag: np.flatnonzero(np.isin(numbers, kept[np.isin(listed, np.concatenate(parts))]))
+        for tag, parts in sorted(listing.regions.items())
+        if parts
+    }
+    return {tag: cells for tag, cells in found.items() if len(cells)}
+
+
+def _by_name_and_tag(
+    by_tag: dict[int, Indices], listing: Listing, dimension: int
+) -> dict[str, Indices]:
+    """Each group under its name, which several tags may share, and under its tag."""
+    named: dict[str, Indices] = {}
+    for tag, members in by_tag.items():
+        if name := listing.names.get((dimension, tag)):
+            named[name] = np.unique(np.concatenate([named.get(name, members[:0]), members]), axis=0)
+    return named | {str(tag): each for tag, each in by_tag.items() if str(tag) not in named}

@@ -1,7 +1,7 @@
 """The domain as users state it: a box, a named shape, a mesh file or a dolfinx mesh."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from numbers import Integral
 from os import PathLike
@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fempde.arrays import Array
-from fempde.domain.boxes import box_counts, box_mesh
+from fempde.domain.boxes import Cuts, box_counts, box_mesh
 from fempde.domain.mesh import Mesh
 from fempde.domain.shapes import SHAPES, check_shape_size, shape_mesh
 from fempde.errors import InputError
 
 _DEFAULT_CELLS = {1: 32, 2: 16, 3: 6}
+_THINNEST_LAYER = 1e-9  # of a side; cuts that are closer differ by rounding alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +38,13 @@ class Domain:
     periodic: tuple[bool, ...] = ()
     files: tuple[Path, ...] = ()
     supplied: Mesh | None = field(default=None, repr=False)
+    cuts: Cuts = ()
 
     def __post_init__(self) -> None:
         _check_whole("cells", self.cells, 1)
         _check_whole("degree", self.degree, 1, 4)
         if self.is_box and self.cells is not None:
-            box_counts(self.bounds, self.periodic, int(self.cells))
+            box_counts(self.bounds, self.periodic, int(self.cells), self.cuts)
         elif self.name in SHAPES and self.cells is not None:
             check_shape_size(self.name, int(self.cells))
 
@@ -91,12 +93,33 @@ class Domain:
         )
 
     @staticmethod
-    def from_dolfinx(mesh: Any, facet_tags: Any = None, *, degree: int | None = None) -> "Domain":
+    def from_dolfinx(
+        mesh: Any, facet_tags: Any = None, *, cell_tags: Any = None, degree: int | None = None
+    ) -> "Domain":
         """A dolfinx mesh, with its boundaries named by tag. Every rank of the mesh must call."""
         from fempde.domain.gather import gather
 
-        whole = gather(mesh, facet_tags)
+        whole = gather(mesh, facet_tags, cell_tags)
         return Domain(mesh.name, whole.dimension, whole.bounds, degree=degree, supplied=whole)
+
+    def cut(self, lines: Sequence[Sequence[float]]) -> "Domain":
+        """The same box, whose meshes all have lines where a coefficient jumps.
+
+        Args:
+            lines: The coordinates, as a sequence for each axis. Those outside the box are ignored.
+
+        Any other domain is returned as it is, and so is a box that has these lines already.
+        """
+        if not self.is_box:
+            return self
+        before, cuts = self.cuts or ((),) * self.dimension, []
+        for axis, (low, high) in enumerate(self.bounds):
+            kept, gap = [low, *before[axis], high], _THINNEST_LAYER * (high - low)
+            for x in lines[axis] if axis < len(lines) else ():
+                if low < x < high and np.abs(np.subtract(kept, x)).min() > gap:
+                    kept.append(x)
+            cuts.append(tuple(map(float, sorted(kept)[1:-1])))
+        return self if tuple(cuts) == before else replace(self, cuts=tuple(cuts))
 
     @property
     def meshed(self) -> bool:
@@ -114,13 +137,13 @@ class Domain:
         _check_whole("the order of curved cells", order, 1, 4)
         count = int(cells or self.cells or _DEFAULT_CELLS[self.dimension])
         if self.is_box:
-            return _box_mesh(self.bounds.tobytes(), self.periodic, count)
+            return _box_mesh(self.bounds.tobytes(), self.periodic, count, self.cuts)
         return shape_mesh(self.name, count, int(order))
 
 
 @lru_cache(maxsize=8)
-def _box_mesh(bounds: bytes, periodic: tuple[bool, ...], cells: int) -> Mesh:
-    return box_mesh(np.frombuffer(bounds).reshape(-1, 2), periodic, cells)
+def _box_mesh(bounds: bytes, periodic: tuple[bool, ...], cells: int, cuts: Cuts) -> Mesh:
+    return box_mesh(np.frombuffer(bounds).reshape(-1, 2), periodic, cells, cuts)
 
 
 def _box_bounds(bounds: ArrayLike) -> Array:

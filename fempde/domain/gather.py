@@ -19,7 +19,7 @@ from fempde.errors import InputError
 _SOURCE = "the dolfinx mesh"
 
 
-def gather(mesh: Any, facet_tags: Any) -> Mesh:
+def gather(mesh: Any, facet_tags: Any, cell_tags: Any) -> Mesh:
     if not isinstance(mesh, dolfinx.mesh.Mesh):
         raise InputError(
             f"a dolfinx mesh is needed, not {type(mesh).__name__}: Domain.read takes a mesh file, "
@@ -49,23 +49,34 @@ def gather(mesh: Any, facet_tags: Any) -> Mesh:
     merged, copies = _shared_vertices(points, block.corners.ravel(), vertices)
     block, local_nodes = replace(block, nodes=merged[nodes]), merged[local_nodes]
 
-    groups = {}
+    groups, regions = {}, {}
     if facet_tags is not None:
-        if not isinstance(facet_tags, dolfinx.mesh.MeshTags) or facet_tags.dim != dimension - 1:
-            raise InputError(f"facet_tags must be dolfinx MeshTags of dimension {dimension - 1}")
+        _check_tags(facet_tags, "facet_tags", topology, dimension - 1)
         topology.create_connectivity(dimension, dimension - 1)
         facets = topology.connectivity(dimension, dimension - 1).array
         sides = np.array(basix.topology(basix.CellType[kind])[dimension - 1])
-        tagged = np.flatnonzero(np.isin(facets, facet_tags.indices))
-        cell, side = np.divmod(tagged, len(sides))
-        values = facet_tags.values[np.searchsorted(facet_tags.indices, facets[tagged])]
-        groups = groups_by_tag([(whole(local_nodes[cell[:, None], sides[side]]), whole(values))])
+        places = np.zeros(facets.max(initial=-1) + 1, dtype=int)
+        places[facets] = np.arange(len(facets))
+        cell, side = np.divmod(places[facet_tags.indices], len(sides))
+        corners = local_nodes[cell[:, None], sides[side]]
+        groups = groups_by_tag([(whole(corners), whole(facet_tags.values))])
+    if cell_tags is not None:
+        _check_tags(cell_tags, "cell_tags", topology, dimension)
+        cells = cell_map.local_to_global(cell_tags.indices)
+        regions = groups_by_tag([(whole(cells), whole(cell_tags.values))])
 
-    listing = Listing(points, [block], groups, copies=copies)
+    listing = Listing(points, [block], groups, regions, copies=copies)
     made = assemble(listing, _SOURCE, keep_axes=True)
     if kind not in KINDS or geometry.x.dtype != np.float64:
         return made
     return replace(made, original=Original(mesh, np.arange(*cell_map.local_range)))
+
+
+def _check_tags(tags: Any, name: str, topology: Any, dimension: int) -> None:
+    if not isinstance(tags, dolfinx.mesh.MeshTags) or tags.dim != dimension:
+        raise InputError(f"{name} must be dolfinx MeshTags of dimension {dimension}")
+    if getattr(tags.topology, "_cpp_object", tags.topology) is not topology._cpp_object:
+        raise InputError(f"{name} belong to another mesh")
 
 
 def _shared_vertices(points: Array, corners: Indices, vertices: Indices) -> tuple[Indices, Indices]:

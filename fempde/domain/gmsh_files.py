@@ -156,6 +156,7 @@ def _listing(reply: dict[str, Any], seams: list[Seam], files: tuple[Path, ...]) 
             for name, degree, nodes, places, numbers in reply["blocks"]
         ],
         groups={tag: list(map(rows, blocks)) for tag, blocks in reply["groups"].items()},
+        regions=reply["regions"],
         names=reply["names"],
         copies=pairs[(pairs >= 0).all(axis=1)],
         turns=[seam.affine.reshape(4, 4)[:3, :3] for seam in seams if len(seam.affine) == 16],

@@ -6,7 +6,6 @@ that reaches the caller from here. It reads a pickled request, and pickles plain
 
 import pickle
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -27,14 +26,15 @@ def answer(path: Path, options: dict[str, float], most_cells: int) -> dict[str, 
     if dimension == 0:
         raise ValueError("it holds no cells")
     node_tags, coordinates, _ = model.mesh.getNodes()
+    own_tags = element_groups(path) if path.suffix == ".msh" else None
+    facets, regions = groups(dimension - 1, own_tags), groups(dimension, own_tags)
     return {
         "node_tags": node_tags,
         "points": coordinates.reshape(-1, 3),
         "blocks": list(cells(dimension, saved=path.suffix == ".msh")),
-        "groups": groups(dimension - 1, path),
-        "names": {
-            tag: model.getPhysicalName(d, tag) for d, tag in model.getPhysicalGroups(dimension - 1)
-        },
+        "groups": {tag: [corners for _, corners in parts] for tag, parts in facets.items()},
+        "regions": {tag: [numbers for numbers, _ in parts] for tag, parts in regions.items()},
+        "names": {group: model.getPhysicalName(*group) for group in model.getPhysicalGroups()},
         "seams": [
             (*entity, *model.mesh.getPeriodicNodes(*entity))
             for entity in model.getEntities()
@@ -92,20 +92,20 @@ def surface_nodes(tag: int) -> Any:
     return np.unique(np.concatenate([own, *model.mesh.getElements(2, tag)[2]]))
 
 
-def groups(dimension: int, path: Path) -> dict[int, list[Any]]:
-    """The corners of the elements of each physical group."""
-    own_tags = element_groups(path) if path.suffix == ".msh" else None
-    found = defaultdict(list)
+def groups(dimension: int, own_tags: dict[int, int] | None) -> dict[int, list[tuple[Any, Any]]]:
+    """The numbers and the corners of the elements of each physical group, in blocks."""
+    found: dict[int, list[tuple[Any, Any]]] = {}
     for _, tag in model.getPhysicalGroups(dimension):
+        found[tag] = []
         for entity in model.getEntitiesForPhysicalGroup(dimension, tag):
             for kind, numbers, nodes in zip(*model.mesh.getElements(dimension, entity)):
                 corners = nodes.reshape(len(numbers), -1)
                 corners = corners[:, : model.mesh.getElementProperties(kind)[5]]
                 if own_tags is not None:
-                    corners = corners[[own_tags[number] == tag for number in numbers.tolist()]]
-                found[tag].append(corners)
-        found.setdefault(tag, [])
-    return dict(found)
+                    own = [own_tags[number] == tag for number in numbers.tolist()]
+                    numbers, corners = numbers[own], corners[own]
+                found[tag].append((numbers, corners))
+    return found
 
 
 def element_groups(path: Path) -> dict[int, int] | None:

@@ -40,14 +40,15 @@ class Listing:
     points: Array
     blocks: list[Block]  # of the highest dimension only
     groups: dict[int, list[Indices]] = field(default_factory=dict)  # tag: corners of its facets
-    names: dict[int, str] = field(default_factory=dict)
+    regions: dict[int, list[Indices]] = field(default_factory=dict)  # tag: numbers of its cells
+    names: dict[tuple[int, int], str] = field(default_factory=dict)  # by dimension and tag
     copies: Indices | None = None  # pairs of points that periodicity makes one
     turns: list[Array] = field(default_factory=list)  # the linear parts of the periodic maps
     files: tuple[Path, ...] = ()
 
 
 def groups_by_tag(tagged: Iterable[tuple[Indices, np.ndarray]]) -> dict[int, list[Indices]]:
-    """Sort blocks of facets, each with its tags, into one list of blocks a tag."""
+    """Sort blocks of facets or cells, each with its tags, into one list of blocks a tag."""
     groups = defaultdict(list)
     for corners, tags in tagged:
         for tag in np.unique(tags):

@@ -25,7 +25,8 @@ class Mesh:
 
     `cells` lists each cell's `points` in basix's order for an equispaced Lagrange simplex of
     `order`, vertices first. On a periodic mesh `joined` gives the point that stands for each
-    point. `boundaries` maps names, and tags as strings, to rows of (cell, local facet).
+    point. `boundaries` maps names, and tags as strings, to rows of (cell, local facet), and
+    `regions` maps them to cells.
     """
 
     points: Array
@@ -34,6 +35,7 @@ class Mesh:
     order: int = 1
     joined: Indices | None = None
     boundaries: dict[str, Indices] = field(default_factory=dict)
+    regions: dict[str, Indices] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     coarser: "Mesh | None" = None  # the mesh that this one refines
     original: Original | None = None  # the user's dolfinx mesh that this one copies
@@ -63,13 +65,12 @@ class Mesh:
     @property
     def distinct_boundaries(self) -> dict[str, Indices]:
         """Each set of facets once, under all of its names, such as "inlet (7)"."""
-        names: dict[bytes, list[str]] = {}
-        for name in sorted(self.boundaries, key=str.isdigit):
-            names.setdefault(self.boundaries[name].tobytes(), []).append(name)
-        return {
-            first + (f" ({', '.join(others)})" if others else ""): self.boundaries[first]
-            for first, *others in names.values()
-        }
+        return _distinct(self.boundaries)
+
+    @property
+    def distinct_regions(self) -> dict[str, Indices]:
+        """Each set of cells once, under all of its names, such as "copper (1)"."""
+        return _distinct(self.regions)
 
     @cached_property
     def bounds(self) -> Array:
@@ -147,3 +148,13 @@ class Mesh:
         # Measured from each cell's first vertex, so that a far origin costs no digits.
         nodes = self.points[self.cells[cells]]
         return nodes[:, :1], nodes - nodes[:, :1]
+
+
+def _distinct(groups: dict[str, Indices]) -> dict[str, Indices]:
+    names: dict[bytes, list[str]] = {}
+    for name in sorted(groups, key=str.isdigit):
+        names.setdefault(groups[name].tobytes(), []).append(name)
+    return {
+        first + (f" ({', '.join(others)})" if others else ""): groups[first]
+        for first, *others in names.values()
+    }

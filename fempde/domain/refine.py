@@ -55,6 +55,10 @@ def refine(mesh: "Mesh") -> "Mesh":
         ),
         joined=join_nodes(mesh.joined_vertices, lattice, first, nodes) if periodic else None,
         boundaries={name: halve(facets) for name, facets in mesh.boundaries.items()},
+        regions={
+            name: (children * cells[:, None] + np.arange(children)).ravel()
+            for name, cells in mesh.regions.items()
+        },
         coarser=mesh,
         original=None,
     )

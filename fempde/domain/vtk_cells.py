@@ -1,5 +1,6 @@
 """Cells in the node order of VTK, which XDMF shares."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,8 @@ DIMENSIONS = {
 }
 CORNERS = dict(zip(DIMENSIONS, (1, 2, 3, 4, 4, 8, 6, 5)))
 _SERENDIPITY = (("quadrilateral", 8), ("hexahedron", 20))
+_TAG_NAMES = re.compile("physical|material|region|subdomain|marker|tags", re.I)
+_MOST_TAGS = 1000  # an array with more values numbers the cells, and does not group them
 
 
 def vtk_block(kind: str, nodes: Indices, first_number: int, source: str) -> Block:
@@ -46,17 +49,25 @@ def vtk_listing(
 ) -> Listing:
     """Cells of the highest dimension are the mesh. Those one lower, with tags, are its groups."""
     dimension = max((DIMENSIONS[kind] for kind, _, _ in blocks), default=0)
-    cells, facets, number = [], [], 1
+    cells, facets, regions, number = [], [], [], 1
     for kind, nodes, data in blocks:
+        tags = _tags(data, len(nodes))
         if DIMENSIONS[kind] == dimension > 0:
             cells.append(vtk_block(kind, nodes, number, source))
-        elif DIMENSIONS[kind] == dimension - 1 and (tags := _tags(data, len(nodes))) is not None:
+            if tags is not None:
+                regions.append((cells[-1].numbers, tags))
+        elif DIMENSIONS[kind] == dimension - 1 and tags is not None:
             facets.append((nodes[:, : CORNERS[kind]], tags))
         number += len(nodes)
-    return Listing(np.asarray(points, dtype=float), cells, groups_by_tag(facets), files=files)
+    points = np.asarray(points, dtype=float)
+    return Listing(points, cells, groups_by_tag(facets), groups_by_tag(regions), files=files)
 
 
 def _tags(data: dict[str, np.ndarray], count: int) -> np.ndarray | None:
-    """The first array of one whole number a cell, or gmsh's groups if a converter kept them."""
-    arrays = (data[name] for name in sorted(data, key=lambda name: "physical" not in name.lower()))
-    return next((a for a in arrays if a.size == count and (a == np.round(a)).all()), None)
+    """The array of one whole number a cell whose name is that of tags, or else the first."""
+    for name in sorted(data, key=lambda name: not _TAG_NAMES.search(name)):
+        values = data[name]
+        whole = values.size == count and np.isfinite(values).all() and not (values % 1).any()
+        if whole and not name.startswith("vtk") and len(np.unique(values)) <= _MOST_TAGS:
+            return values
+    return None

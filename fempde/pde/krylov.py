@@ -15,8 +15,10 @@ TOLERANCE = 1e-11  # of conjugate gradients; the posterior must be smooth well b
 class Krylov:
     """MUMPS, or preconditioned conjugate gradients, unless PETSC_OPTIONS asks for another."""
 
-    def __init__(self, space: Space, fixed: Mask, *, iterative: bool) -> None:
-        self._space, self._iterative = space, iterative
+    def __init__(
+        self, space: Space, fixed: Mask, *, iterative: bool, symmetric: bool = True
+    ) -> None:
+        self._space, self._iterative, self._symmetric = space, iterative, symmetric
         self._kept = uncoupled(space, fixed)
         numbers = space.index_map.local_to_global(np.arange(space.size, dtype=np.int32))
         self._numbers = numbers.astype(PETSc.IntType)
@@ -38,8 +40,9 @@ class Krylov:
         matrix.setValuesCOO(entries[self._kept])
         krylov.setUp()
 
-        def solve(loads: Array) -> Array:
-            return np.array([self._solve(krylov, load) for load in loads]).reshape(loads.shape)
+        def solve(loads: Array, transposed: bool = False) -> Array:
+            solutions = [self._solve(krylov, load, transposed) for load in loads]
+            return np.array(solutions).reshape(loads.shape)
 
         weakref.finalize(solve, self._idle.append, krylov)
         return solve
@@ -52,18 +55,19 @@ class Krylov:
         matrix.setType("aij")
         rows, columns = space.pattern.rows[self._kept], space.pattern.columns[self._kept]
         matrix.setPreallocationCOO(self._numbers[rows], self._numbers[columns])
-        matrix.setOption(PETSc.Mat.Option.SPD, True)
-        matrix.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)
+        if self._symmetric:
+            matrix.setOption(PETSc.Mat.Option.SPD, True)
+            matrix.setOption(PETSc.Mat.Option.SYMMETRY_ETERNAL, True)
         krylov = PETSc.KSP().create(space.comm)
         krylov.setOperators(matrix)
         krylov.setTolerances(rtol=TOLERANCE, atol=0.0)
         if self._iterative:
-            krylov.setType("cg")
+            krylov.setType("cg" if self._symmetric else "gmres")
             # An incomplete factor pays on one rank. Cut into blocks, it loses to the diagonal.
             krylov.pc.setType("bjacobi" if space.comm.size == 1 else "jacobi")
         else:
             krylov.setType("preonly")
-            krylov.pc.setType("cholesky")
+            krylov.pc.setType("cholesky" if self._symmetric else "lu")
             krylov.pc.setFactorSolverType("mumps")
         krylov.setFromOptions()
         if krylov.pc.getFactorSolverType() == "mumps":
@@ -72,12 +76,14 @@ class Krylov:
             krylov.pc.getFactorMatrix().setMumpsIcntl(48, 0)
         return krylov
 
-    def _solve(self, krylov: PETSc.KSP, load: Array) -> Array:
+    def _solve(self, krylov: PETSc.KSP, load: Array, transposed: bool) -> Array:
         right, solution = self._vectors
         with right.localForm() as local:
             local.array[:] = load
         right.ghostUpdate(PETSc.InsertMode.ADD, PETSc.ScatterMode.REVERSE)
-        krylov.solve(right, solution)
+        (krylov.solveTranspose if transposed and not self._symmetric else krylov.solve)(
+            right, solution
+        )
         if krylov.getConvergedReason() < 0:
             raise SolverFailure(f"PETSc stopped with reason {krylov.getConvergedReason()}")
         solution.ghostUpdate(PETSc.InsertMode.INSERT, PETSc.ScatterMode.FORWARD)

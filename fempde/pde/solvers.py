@@ -1,4 +1,4 @@
-"""Solvers for symmetric positive definite matrices on the pattern of a space."""
+"""Solvers for matrices on the pattern of a space."""
 
 import os
 from collections.abc import Callable
@@ -14,8 +14,8 @@ from fempde.pde.space import Space
 LARGEST_DIRECT_3D = 100_000  # unknowns; beyond it conjugate gradients cost less
 LARGEST_INTERFACE = 5000  # dofs that ranks share; beyond it their dense matrix is left to MUMPS
 
-type Solve = Callable[[Array], Array]
-"""Takes a block of loads, one a row and zero at the fixed dofs, to the block of solutions."""
+type Solve = Callable[..., Array]
+"""solve(loads, transposed=False) solves for loads, one a row and zero at the fixed dofs."""
 
 
 class SolverFailure(ArithmeticError):
@@ -26,20 +26,23 @@ class Solver(Protocol):
     def factorise(self, entries: Array) -> Solve: ...
 
 
-def make_solver(space: Space, fixed: Mask) -> Solver:
-    """The best solver for this space, with the dofs marked in `fixed` held at zero."""
+def make_solver(space: Space, fixed: Mask, symmetric: bool = True) -> Solver:
+    """The best solver for this space, with the dofs marked in `fixed` held at zero.
+
+    A `symmetric` matrix must be positive definite too. Any other gets an LU factorisation.
+    """
     iterative = space.mesh.dimension == 3 and space.unknowns > LARGEST_DIRECT_3D
     asked = any(key in os.environ.get("PETSC_OPTIONS", "") for key in ("-ksp_", "-pc_"))
     if not iterative and not asked:
         if space.comm.size == 1:
-            return Cholesky(space, fixed)
+            return Cholesky(space, fixed) if symmetric else LU(space, fixed)
         from fempde.pde.substructures import Substructures, interface
 
-        if interface(space, fixed)[2] <= LARGEST_INTERFACE:
+        if symmetric and interface(space, fixed)[2] <= LARGEST_INTERFACE:
             return Substructures(space, fixed)
     from fempde.pde.krylov import Krylov
 
-    return Krylov(space, fixed, iterative=iterative)
+    return Krylov(space, fixed, iterative=iterative, symmetric=symmetric)
 
 
 def uncoupled(space: Space, fixed: Mask) -> Indices:
@@ -71,4 +74,26 @@ class Cholesky:
             factor.factorize(self._matrix)
         except cholmod.CholmodError as error:
             raise SolverFailure(str(error)) from error
-        return lambda loads: factor.solve(loads.T).T
+        return lambda loads, transposed=False: factor.solve(loads.T).T
+
+
+class LU:
+    """SuperLU on one rank, for matrices that are not symmetric."""
+
+    def __init__(self, space: Space, fixed: Mask) -> None:
+        self._kept = uncoupled(space, fixed)
+        starts = np.searchsorted(space.pattern.rows[self._kept], np.arange(space.size + 1))
+        self._pattern = space.pattern.columns[self._kept].astype(np.int32), starts.astype(np.int32)
+
+    def factorise(self, entries: Array) -> Solve:
+        from scipy.sparse.linalg import splu
+
+        # Rows read as columns, so this is the transpose.
+        transpose = sp.csc_array((entries[self._kept], *self._pattern))
+        try:
+            factor = splu(transpose, "MMD_AT_PLUS_A", 0.01, options={"SymmetricMode": True})
+        except RuntimeError as error:
+            if "singular" not in str(error):
+                raise
+            raise SolverFailure(str(error)) from error
+        return lambda loads, transposed=False: factor.solve(loads.T, "N" if transposed else "T").T

@@ -66,7 +66,7 @@ class Substructures:
         if broken or failed:
             raise SolverFailure("the matrix is not positive definite")
 
-        def solve(loads: Array) -> Array:
+        def solve(loads: Array, transposed: bool = False) -> Array:
             solution, on_edge = np.zeros_like(loads), np.zeros((len(loads), self._count))
             if factor is not None:
                 halfway = factor.solve(loads.take(self._order, axis=1).T, system="L").T

@@ -51,6 +51,7 @@ class MeshResult(Result):
             "measure": mesh.measure,
             "vertices": mesh.vertex_count,
             "boundaries": {name: len(facets) for name, facets in mesh.boundaries.items()},
+            "regions": {name: len(cells) for name, cells in mesh.regions.items()},
             "order": mesh.order,
             "periodic": mesh.joined is not None,
             "bounds": mesh.bounds,
@@ -63,11 +64,15 @@ class MeshResult(Result):
         covered = np.unique(np.vstack([mesh.exterior[:0], *parts.values()]), axis=0)
         if others := len(mesh.exterior) - len(covered):
             named.append(f"{counted(others, 'facet')} without a name")
+        regions = [
+            f"{name}: {counted(len(each), 'cell')}" for name, each in mesh.distinct_regions.items()
+        ]
         return {
             "dimension": f"{mesh.dimension}{'' if mesh.joined is None else ', periodic'}",
             "vertices": shown(mesh.vertex_count),
             "extent": " x ".join(f"[{low:.6g}, {high:.6g}]" for low, high in mesh.bounds),
             "boundaries": "; ".join(named) or "none",
+            "regions": "; ".join(regions) or "none",
         }
 
     def _plots(self) -> list[Plot]:

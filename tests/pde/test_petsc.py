@@ -7,6 +7,7 @@ from petsc4py import PETSc
 from fempde import Domain, Problem
 from fempde.pde import solvers
 from fempde.pde.krylov import Krylov
+from fempde.pde.space import Space
 
 
 def solve():
@@ -37,3 +38,18 @@ def test_an_iteration_that_the_options_cut_short_is_a_failure(monkeypatch):
     finally:
         for key in asked:
             del options[key]
+
+
+@pytest.mark.parametrize("kind", ["SuperLU", "MUMPS", "GMRES"])
+def test_a_matrix_that_is_not_symmetric_is_solved_both_ways(kind):
+    space, rng = Space(Domain.box([[0, 1]] * 2).mesh(4), 2), np.random.default_rng(0)
+    entries = space.mass * (1 + 0.2 * rng.random(len(space.mass)))
+    fixed = space.nodes[:, 0] == 0
+    if kind == "SuperLU":
+        solver = solvers.make_solver(space, fixed, symmetric=False)
+    else:
+        solver = Krylov(space, fixed, iterative=kind == "GMRES", symmetric=False)
+    solve, loads = solver.factorise(entries), rng.random((3, space.size)) * ~fixed
+    matrix = space.pattern.matrix(entries).toarray()
+    assert solve(loads) @ matrix.T * ~fixed == pytest.approx(loads, abs=1e-8)
+    assert solve(loads, True) @ matrix * ~fixed == pytest.approx(loads, abs=1e-8)
