@@ -79,8 +79,9 @@ def fit(
         from fempde.results.fit import Truth
         from fempde.workflows import from_file
         from fempde.workflows.fit import fit
+        from fempde.workflows.rows import rows_within
 
-        table = from_file.rows_within(file, domain, at) if at else None
+        table = rows_within(file, domain, at) if at else None
         if simulated:
             job.report("Simulating the readings")
             readings = from_file.simulated(file, domain, seed, job.groups.within)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from fempde.errors import InputError
 from fempde.inputs.column import BLANKS, tidy
 from fempde.inputs.header_line import Header, is_datum
-from fempde.inputs.layout import split_unit
 from fempde.inputs.messages import shown
+from fempde.inputs.units import split_unit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +30,7 @@ def readings_only(
     notes: tuple[str, ...] = ()
     if frame[time].dtype == object:
         name = split_unit(header.names[time])[0]
-        repeats = [cell for cell in frame[time].unique() if name in cell]
+        repeats = [cell for cell in frame[time].unique() if name in cell and header.is_written]
         for line in frame.index[frame[time].isin(repeats)]:
             cells = [split_unit(tidy(cell))[0] for cell in frame.loc[line]]
             if all(cells[i] == split_unit(header.names[i])[0] for i in header.layout.used):

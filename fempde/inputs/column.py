@@ -1,13 +1,13 @@
 """One column of a table, which can say where each of its cells came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fempde.arrays import Indices
+from fempde.arrays import Indices, Mask
 from fempde.errors import InputError
 from fempde.inputs.messages import shown
 
@@ -44,6 +44,13 @@ class Column:
 
         codes, cells = pd.factorize(self.cells)
         return ["" if text.lower() in BLANKS else text for text in map(tidy, cells)], codes
+
+    def text(self, row: int | np.integer) -> str:
+        texts, codes = self.distinct
+        return texts[codes[row]]
+
+    def where(self, kept: Mask) -> "Column":
+        return self if kept.all() else replace(self, cells=self.cells[kept], rows=self.rows[kept])
 
     def refuse(self, text: str, cause: str) -> NoReturn:
         texts, codes = self.distinct

@@ -1,25 +1,35 @@
 """The sections of the problem file that say where readings are: [data] and [design]."""
 
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
+from fempde.errors import InputError
 from fempde.inputs import fields
-from fempde.inputs.fields import ExistingFile, NotNegative, Number, Position, Positive
+from fempde.inputs.fields import (
+    ExistingFile,
+    NotNegative,
+    Number,
+    Position,
+    Positive,
+    Size,
+    SizeOrZero,
+)
+from fempde.inputs.images import is_image
 from fempde.inputs.messages import listed
-from fempde.inputs.observations import Observations
-from fempde.inputs.options import TableOptions, is_image
+from fempde.inputs.observations import Observations, Points, read_points
+from fempde.inputs.options import TableOptions, Uncertainty
 from fempde.inputs.toml_file import Section
 
 _IMAGE_KEYS = {"pixel_size", "frame_interval", "times", "mask", "origin"}
 
 
-class DataSection(TableOptions):
+class _File(Section):
     file: fields.RelativePath
-    noise: Positive | None = None
-    position_sd: NotNegative | None = None
-    gain_sd: NotNegative | None = None
-    lag_sd: NotNegative | None = None
+
+
+class DataSection(Uncertainty, _File, TableOptions):
     pixel_size: Position | None = None
     frame_interval: Positive | None = None
     times: tuple[Number, ...] | None = None
@@ -43,6 +53,25 @@ class DataSection(TableOptions):
         options = {key: getattr(self, key) for key in self.model_fields_set - {"file"}}
         return Observations.read(self.file, **options)
 
+    def read_points(self, path: Path) -> Points:
+        """The times and places of another table, or of this one, on the readings' clock."""
+        if path.resolve() == self.file:
+            return read_points(path, **self.given(TableOptions))
+        spelling: dict[str, Any] = {}
+        try:
+            points = read_points(path)
+        except InputError:
+            # What is unclear by itself is taken to be spelled like the readings.
+            spelling = {"time_format": self.time_format, "timezone": self.timezone}
+            points = read_points(path, **spelling)
+        if not (points.has_stamps and self.files):
+            return points
+        origin, zone = self.read(), {"timezone": self.timezone}
+        try:
+            return read_points(path, origin=origin, **spelling | zone)
+        except InputError:
+            return read_points(path, origin=origin, time_format=self.time_format, **zone)
+
 
 def _sensors(value: Any) -> int | tuple[tuple[float, ...], ...]:
     if not isinstance(value, list):
@@ -62,13 +91,19 @@ def _times(value: Any) -> int | tuple[float, ...]:
 
 
 class DesignSection(Section):
-    n: Positive | None = None
+    n: Size | None = None
     points: ExistingFile | None = None
     sensors: Annotated[int | tuple[tuple[float, ...], ...], PlainValidator(_sensors)] | None = None
     times: Annotated[int | tuple[float, ...], PlainValidator(_times)] | None = None
-    noise: Positive | None = None
+    noise: Size | None = None
     correlation: Annotated[NotNegative, Field(lt=1)] = 0.0
-    offset_sd: NotNegative = 0.0
+    offset_sd: SizeOrZero = 0.0
+    gain_sd: SizeOrZero = 0.0
+    lag_sd: SizeOrZero = 0.0
+    position_sd: SizeOrZero = 0.0
+    shared_sd: SizeOrZero = 0.0
+    shared_correlation: Annotated[NotNegative, Field(lt=1)] = 0.0
+    relative_noise: SizeOrZero = 0.0
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -32,7 +32,7 @@ def read_body(text: str, header: Header, options: TableOptions, source: str) -> 
     # With semicolons, 1.234 may be a thousand and more; with spaces, a gap shifts the cells.
     plain = (options.decimal or ("," if header.separator == ";" else ".")) == "."
     frame = None
-    if plain and "%" not in (options.time_format or ""):
+    if plain and not options.stamp_pattern:
         frame = _parse(body, header, source, na_values=["", "nan", "NaN", "NA"])
         used = frame[header.layout.used]
         has_gaps = header.separator == " " and (frame.isna().sum(axis=1) > 1).any()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,12 +13,13 @@ from fempde.errors import InputError
 from fempde.inputs.column import Column
 from fempde.inputs.files import require_few_enough
 from fempde.inputs.header_line import Header
-from fempde.inputs.layout import Layout, check_units
+from fempde.inputs.layout import Layout, header_units
 from fempde.inputs.messages import listed
-from fempde.inputs.numerals import read_numbers
+from fempde.inputs.numerals import decimal_mark, read_numbers
 from fempde.inputs.options import TableOptions
 from fempde.inputs.readings import Readings
-from fempde.inputs.stamps import from_serial_dates, holds_stamps, read_stamps
+from fempde.inputs.regions import positions, regions_by_position
+from fempde.inputs.stamps import Origin, Times, holds_stamps, read_times
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,45 +29,115 @@ _CODES = np.array([-999, -999.9, -999.99, -9999, -9999.9, -99999, 9999, 99999, -
 
 
 def entries(
-    frame: pd.DataFrame, header: Header, options: TableOptions, source: str, with_values: bool
+    frame: pd.DataFrame,
+    header: Header,
+    options: TableOptions,
+    source: str,
+    with_values: bool,
+    origin: Origin | None,
 ) -> Readings:
-    layout, rows = header.layout, frame.index.to_numpy()
-    notes = check_units(header.names, layout, bool(options.sensors), source)
-    if with_values:
-        notes += _unused_note(header.names, layout, source)
-    *dates, clock = (_column(frame[i], header.names[i], source) for i in layout.time)
-    others = [_column(frame[i], header.names[i], source) for i in layout.others.values()]
-    pattern = options.time_format if "%" in (options.time_format or "") else None
-    if clock.is_text and (pattern or holds_stamps(clock)):
-        times, first = read_stamps(_joined(dates[0], clock) if dates else clock, pattern)
-        notes += (f"Times in {source} are counted in seconds from {first}.",)
-        numbers = read_numbers(others, options.decimal, header.separator)
-    elif dates and options.columns and options.columns.t:
-        raise InputError(f"{source}: column {clock.name!r} must hold times of day, as 14:30:00.")
-    else:
-        times, *numbers = read_numbers([clock, *others], options.decimal, header.separator)
-        times = from_serial_dates(times, clock, options.time_format)
+    """The entries of the rows in the window. Stamps count from `origin`, or from the earliest."""
+    if frame.empty:
+        raise InputError(f"{source}: there are no readings.")
+    layout, names = header.layout, header.names
+    units = header_units(names, layout, bool(options.sensors), source)
+    notes = _unused_note(names, layout, source) if with_values else ()
+    columns = {i: _column(frame[i], names[i], source) for i in layout.used}
+    mark = options.decimal or decimal_mark(list(columns.values()), header.separator)
+    when = _times(columns, layout, options, origin, mark)
+    if when.first_stamp:
+        units = replace(units, time="s")
+        notes += (f"Times in {source} are counted in seconds from {when.first_stamp}.",)
+    if unusual := [unit for unit in (units.time, units.length) if unit and unit not in ("s", "m")]:
+        notes += (f"Units are not converted: results are in {' and '.join(unusual)}.",)
 
-    filled = ~np.logical_and.reduce([np.isnan(column) for column in (times, *numbers)])
-    times, rows = times[filled], rows[filled]
-    columns = {key: column[filled] for key, column in zip(layout.others, numbers)}
+    # Both by row, then by time column.
+    times, inside = (each.reshape(-1, len(frame)).T for each in (when.values, when.inside))
+    kept = inside.any(axis=1)
+    numbers = {
+        key: read_numbers(columns[i].where(kept), mark, options.decimal)
+        for key, i in layout.others.items()
+    }
+    filled = ~np.logical_and.reduce([np.isnan(c) for c in (*times[kept].T, *numbers.values())])
+    times, inside, rows = (each[kept][filled] for each in (times, inside, frame.index.to_numpy()))
+    numbers = {key: column[filled] for key, column in numbers.items()}
     for key in options.sensors or ["sd"]:
-        if with_values and key in columns and np.isnan(columns[key]).all():
-            notes += (f"Column {header.names[layout.others[key]]!r} of {source} is empty.",)
+        if with_values and key in numbers and np.isnan(numbers[key]).all():
+            notes += (f"Column {names[layout.others[key]]!r} of {source} is empty.",)
     if options.sensors:
-        count = len(options.sensors)
-        require_few_enough(count * len(times), "readings", source)
-        points = np.tile(list(options.sensors.values()), (len(times), 1))
-        times, rows = np.repeat(times, count), np.repeat(rows, count)
-        values, sd = np.column_stack(list(columns.values())).ravel(), None
+        require_few_enough(len(numbers) * len(rows), "readings", source)
+        clocks = sorted(set(layout.own_times.values()))
+        own = [clocks.index(layout.own_times[key]) if clocks else 0 for key in numbers]
+        row, sensor = np.nonzero(inside[:, own])
+        places = list(options.sensors.values())
+        points = positions(places)
+        readings = Readings(
+            times[:, own][row, sensor],
+            np.array(points)[sensor],
+            np.column_stack(list(numbers.values()))[row, sensor],
+            rows[row],
+            names=dict(zip(points, options.sensors)),
+            regions=regions_by_position(places),
+        )
     else:
-        points = np.column_stack([columns[axis] for axis in "xyz" if axis in columns])
-        values, sd = columns.get("u", np.zeros(len(times))), columns.get("sd")
-        sd = None if sd is None or np.isnan(sd).all() else sd
-    if with_values:
-        values = _without_codes(values, rows, options.missing, source)
-    names = {place: name for name, place in options.sensors.items()} if options.sensors else None
-    return Readings(times, points, values, rows, sd, source, notes, names)
+        sd = numbers.get("sd")
+        readings = Readings(
+            times[:, 0],
+            np.column_stack([numbers[axis] for axis in "xyz" if axis in numbers]),
+            numbers.get("u", np.zeros(len(rows))),
+            rows,
+            None if sd is None or np.isnan(sd).all() else sd,
+        )
+    values = readings.values
+    return replace(
+        readings,
+        values=_without_codes(values, readings.rows, options.missing, source)
+        if with_values
+        else values,
+        source=source,
+        notes=notes,
+        units=units,
+        epoch=when.epoch,
+        first_stamp=when.first_stamp,
+    )
+
+
+def _times(
+    columns: dict[int, Column],
+    layout: Layout,
+    options: TableOptions,
+    origin: Origin | None,
+    mark: str,
+) -> Times:
+    """The times of the rows. Repeated time columns follow one another."""
+    *days, clock = (columns[i] for i in layout.time)
+    if layout.own_times:
+        parts = [columns[i] for i in sorted(set(layout.own_times.values()))]
+        cells = np.concatenate([part.cells for part in parts])
+        sensors = np.repeat(np.arange(len(parts)), len(clock.rows))[:, None]
+        clock = replace(clock, cells=cells, rows=np.tile(clock.rows, len(parts)))
+    else:
+        axes = [] if options.sensors else [i for key, i in layout.others.items() if key in "xyz"]
+        sensors = np.column_stack([np.zeros(len(clock.rows)), *(columns[i].cells for i in axes)])
+    if days and clock.is_text and (options.stamp_pattern or holds_stamps(clock)):
+        return read_times(_joined(days[0], clock), options, origin, mark, sensors)
+    times = read_times(clock, options, origin, mark, sensors)
+    # Beside dates, numbers are times only if they run on from one day to the next.
+    if days and ((options.columns and options.columns.t) or _restart(times.values, days[0])):
+        raise InputError(
+            f"{clock.source}: column {clock.name!r} must hold times of day, as 14:30:00. For "
+            'another spelling, give that of both columns, as in time_format = "%Y-%m-%d %H%M".'
+        )
+    return times
+
+
+def _restart(times: Array, days: Column) -> bool:
+    import pandas as pd
+
+    known = ~np.isnan(times)
+    spans = pd.Series(times[known]).groupby(days.cells[known], sort=False).agg(["min", "max"])
+    low, high = spans.sort_values("min").to_numpy().T
+    return bool(np.any(low[1:] < high[:-1]) or np.any(np.diff(low) == 0))
 
 
 def _column(cells: pd.Series, name: str, source: str) -> Column:
@@ -78,7 +150,7 @@ def _column(cells: pd.Series, name: str, source: str) -> Column:
 
 def _joined(dates: Column, clock: Column) -> Column:
     # A workbook holds a date as its midnight.
-    days = [str(cell).strip().removesuffix("T00:00:00") for cell in dates.cells]
+    days = [re.sub(r"([T ]00:00:00|\.0)$", "", str(cell).strip()) for cell in dates.cells]
     cells = [
         f"{day} {time.strip()}" if time.strip() else "" for day, time in zip(days, clock.cells)
     ]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo
 
 from fempde.errors import InputError
@@ -13,10 +14,15 @@ from fempde.inputs.files import require_file
 from fempde.inputs.formula import Formula
 from fempde.inputs.messages import shown, suggestion
 
+# Far beyond any quantity in any unit, while products of four such numbers stay finite.
+LARGEST = 1e60
+
 
 def number(value: Any) -> float:
     """A finite number, which may be written as a formula without variables: "2*pi"."""
-    result = value
+    result = (
+        value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
+    )
     if isinstance(value, str):
         try:
             result = float(Formula(value, ())())
@@ -33,6 +39,17 @@ def positive(value: Any) -> float:
     if (result := number(value)) <= 0:
         raise ValueError(f"must be positive, not {shown(value)}.")
     return result
+
+
+def size(value: Any) -> float:
+    """A positive number whose square, and the square of whose inverse, can be computed with."""
+    if not 1 / LARGEST <= (result := positive(value)) <= LARGEST:
+        raise ValueError(f"must be between {1 / LARGEST:g} and {LARGEST:g}, not {shown(value)}.")
+    return result
+
+
+def _size_or_zero(value: Any) -> float:
+    return size(value) if not_negative(number(value)) else 0.0
 
 
 def not_negative[Value](value: Value) -> Value:
@@ -57,6 +74,7 @@ def interval(value: Any, end: Callable[[Any], float] = number) -> tuple[float, f
 
 
 def position(value: Any) -> tuple[float, ...]:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
     coordinates = value if isinstance(value, list | tuple) else [value]
     if not 1 <= len(coordinates) <= 3:
         raise ValueError(f"a position has one to three coordinates, unlike {shown(value)}.")
@@ -87,7 +105,7 @@ def formula_in(*variables: str, words: tuple[str, ...] = ()) -> Callable[[Any], 
     return validate
 
 
-def _resolved(value: Any, info: ValidationInfo) -> Path:
+def resolved(value: Any, info: ValidationInfo) -> Path:
     if not isinstance(value, str | Path) or not str(value).strip():
         raise ValueError(f"must be the name of a file, in quotes, not {shown(value)}.")
     if any(character < " " for character in str(value)):
@@ -104,11 +122,13 @@ def _existing(path: Path) -> Path:
 Number = Annotated[float, PlainValidator(number)]
 Positive = Annotated[float, PlainValidator(positive)]
 NotNegative = Annotated[Number, AfterValidator(not_negative)]
+Size = Annotated[float, PlainValidator(size)]
+SizeOrZero = Annotated[float, PlainValidator(_size_or_zero)]
 Count = Annotated[int, PlainValidator(count)]
 Flag = Annotated[bool, Field(strict=True)]
 Interval = Annotated[tuple[float, float], PlainValidator(interval)]
 Position = Annotated[tuple[float, ...], PlainValidator(position)]
 InSpace = Annotated[float | Formula, PlainValidator(formula_in("x", "y", "z"))]
 InSpaceAndTime = Annotated[float | Formula, PlainValidator(formula_in("x", "y", "z", "t"))]
-RelativePath = Annotated[Path, PlainValidator(_resolved)]
+RelativePath = Annotated[Path, PlainValidator(resolved)]
 ExistingFile = Annotated[RelativePath, AfterValidator(_existing)]

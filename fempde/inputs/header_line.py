@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from statistics import multimode
 
 from fempde.errors import InputError
 from fempde.inputs.column import BLANKS
+from fempde.inputs.dates import looks_like_stamp
 from fempde.inputs.layout import Layout, clean_header, find_layout
 from fempde.inputs.numerals import is_numeral
 from fempde.inputs.options import TableOptions
-from fempde.inputs.stamps import looks_like_stamp
 
 HEADER_WITHIN = 500  # lines
 # A spreadsheet's errors, such as #N/A and #DIV/0!, are cells and not comments.
@@ -26,11 +27,14 @@ class Header:
     layout: Layout
     separator: str
     first_data_line: int
+    is_written: bool = True  # or else the names are the columns' numbers
 
 
 def find_header(text: str, options: TableOptions, with_values: bool, source: str) -> Header:
     """The line above the first data that names the columns. It may be a comment."""
     lines = list(islice(io.StringIO(text[:2_000_000]), HEADER_WITHIN))
+    if options.header is False:
+        return _numbered(lines, options, with_values, source)
     headers, faults = [], []
     for separator in _SEPARATORS:
         rows = {number: split(line, separator) for number, line in enumerate(lines, 1)}
@@ -51,8 +55,35 @@ def find_header(text: str, options: TableOptions, with_values: bool, source: str
         return max(headers, key=lambda ranked: ranked[0])[1]
     if faults:
         raise max(faults, key=lambda ranked: ranked[0])[1]
-    cause = "has no header" if text.strip() else "is empty"
-    raise InputError(f"{source} {cause}. It needs a line that names the columns, like t,x,u.")
+    if not text.strip():
+        raise InputError(f"{source} is empty.")
+    raise InputError(
+        f"{source} has no header. Add a line that names the columns, like t,x,u, or give "
+        'header = false and their numbers, as in columns = { t = "1", x = "2", u = "3" }.'
+    )
+
+
+def _numbered(lines: list[str], options: TableOptions, with_values: bool, source: str) -> Header:
+    """Names the columns 1, 2, ... The table begins at the first line with a time and a reading."""
+
+    def data(separator: str) -> dict[int, list[str]]:
+        rows = {n: split(line, separator) for n, line in enumerate(lines, 1)}
+        return {
+            n: cells
+            for n, cells in rows.items()
+            if sum(map(is_datum, cells)) > 1 and not COMMENT.match(lines[n - 1])
+        }
+
+    separator = max(_SEPARATORS, key=lambda each: len(data(each)))
+    rows = data(separator)
+    if rows:
+        # The commonest width, so that a longer row shows as a fault.
+        names = [str(i + 1) for i in range(max(multimode(map(len, rows.values()))))]
+        layout = find_layout(names, options, with_values, source)
+        for number, cells in rows.items():
+            if len(cells) > max(layout.used) and is_datum(cells[layout.time[0]]):
+                return Header(names, layout, separator, number, is_written=False)
+    raise InputError(f"{source}: no line holds a time and a reading.")
 
 
 def _candidates(

@@ -13,6 +13,10 @@ from fempde.inputs.files import require_few_enough, require_file
 from fempde.inputs.readings import blanks_note, real
 
 
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in (".tif", ".tiff", ".npy")
+
+
 def read_image(path: Path) -> NDArray[Any]:
     """The array in a TIFF or .npy file. Its size is checked before any pixel is read."""
     require_file(path)

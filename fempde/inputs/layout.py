@@ -1,37 +1,32 @@
 """Which column of a table holds what, and in which unit."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fempde.errors import InputError
 from fempde.inputs.column import tidy
 from fempde.inputs.messages import listed, suggestion
 from fempde.inputs.options import TableOptions
+from fempde.inputs.units import Units, split_unit
 
 _USUAL_NAMES = {
-    "t": ["time", "times", "timestamp", "datetime", "elapsed", "elapsedtime", "seconds", "date"],
+    "t": [
+        "time",
+        "times",
+        "timestamp",
+        "datetime",
+        "elapsed",
+        "elapsedtime",
+        "seconds",
+        "date",
+        "xvalue",
+    ],
     "x": ["position", "xpos", "posx", "xposition", "positionx"],
     "y": ["ypos", "posy", "yposition", "positiony"],
     "z": ["zpos", "posz", "zposition", "positionz"],
     "u": ["value", "reading", "temperature", "temp", "concentration", "intensity"],
     "sd": ["sigma", "std", "stdev", "stddev"],
 }
-_UNITS = {
-    **{unit: unit for unit in ["s", "ms", "us", "ns", "min", "h", "d", "%", "mk", "k", "c", "f"]},
-    **{unit: unit for unit in ["m", "km", "cm", "mm", "um", "nm", "in", "ft", "px"]},
-    **{"sec": "s", "seconds": "s", "minutes": "min", "hours": "h", "days": "d"},
-    **{"\u03bcm": "um", "\u03bcs": "us", "degc": "c", "degf": "f", "\u00b0c": "c", "\u00b0f": "f"},
-}
-
-
-def split_unit(header: str) -> tuple[str, str | None]:
-    """("x", "mm") from "x (mm)", "x [mm]", "x / mm" or "x_mm". An unknown unit is None."""
-    if found := re.fullmatch(r"([^(\[]+)[(\[](.*)[)\]]", header):
-        return found[1].strip(), _UNITS.get(found[2].strip().casefold())
-    found = re.fullmatch(r"(.+?)(?: in |[ _/,]+)([^ _/,]+)", header)
-    if found and found[2].casefold() in _UNITS:
-        return found[1], _UNITS[found[2].casefold()]
-    return header, None
 
 
 def _plain(header: str) -> str:
@@ -40,14 +35,18 @@ def _plain(header: str) -> str:
 
 @dataclass(frozen=True)
 class Layout:
-    """Columns by number: one or two for the time, and the others by role or by sensor."""
+    """Columns by number: one or two for the time, and the others by role or by sensor.
+
+    Where the time column is repeated, `own_times` has the one to the left of each sensor.
+    """
 
     time: tuple[int, ...]
     others: dict[str, int]
+    own_times: dict[str, int] = field(default_factory=dict)
 
     @property
     def used(self) -> list[int]:
-        return [*self.time, *self.others.values()]
+        return [*self.time, *self.others.values(), *({*self.own_times.values()} - {*self.time})]
 
 
 def clean_header(cells: list[str]) -> list[str]:
@@ -57,7 +56,7 @@ def clean_header(cells: list[str]) -> list[str]:
 def find_layout(header: list[str], options: TableOptions, with_values: bool, place: str) -> Layout:
     """Finds the columns, or refuses with a message that begins with `place`."""
     named = options.columns.model_dump(exclude_none=True) if options.columns else {}
-    time = tuple(_named(header, name, place) for name in named.pop("t", ()))
+    time = tuple(_time_column(header, name, options, place) for name in named.pop("t", ()))
     if options.sensors:
         others, roles = {name: _named(header, name, place) for name in options.sensors}, []
     else:
@@ -73,6 +72,8 @@ def find_layout(header: list[str], options: TableOptions, with_values: bool, pla
             usual["u"] = capital
     if not time and sorted(_plain(header[i]) for i in usual["t"]) == ["date", "time"]:
         time = tuple(sorted(usual["t"], key=lambda i: _plain(header[i])))
+    if not time and options.sensors and len({header[i] for i in usual["t"]}) == 1:
+        time = (usual["t"][0],)
     if time:
         del usual["t"]
 
@@ -86,10 +87,20 @@ def find_layout(header: list[str], options: TableOptions, with_values: bool, pla
         elif matches:
             others[role] = matches[0]
         elif role in "txu" or (role == "y" and ("z" in others or usual["z"])):
+            if role == "t":
+                fix += ' A column without a name goes by its number: t = "1".'
             if role == "x":
                 fix += " With one column a sensor, give positions: sensors = { T1 = 0.1, ... }."
             raise InputError(f"{place}: no column {role} among {listed(map(repr, header))}. {fix}")
-    layout = Layout(time, {key: others[key] for key in options.sensors or roles if key in others})
+    others = {key: others[key] for key in options.sensors or roles if key in others}
+    twins = [i for i, name in enumerate(header) if name and name == header[time[0]]]
+    own_times = {}
+    if options.sensors and len(time) == 1 and len(twins) > 1 and time[0] == twins[0]:
+        own_times = {
+            name: max((twin for twin in twins if twin < i), default=time[0])
+            for name, i in others.items()
+        }
+    layout = Layout(time, others, own_times)
     if len(set(layout.used)) < len(layout.used):
         raise InputError(f"{place}: one column is named for two purposes.")
     return layout
@@ -98,6 +109,14 @@ def find_layout(header: list[str], options: TableOptions, with_values: bool, pla
 def _usual(free: dict[int, str], role: str) -> list[int]:
     exact = [i for i, name in free.items() if split_unit(name)[0] == role]
     return exact or [i for i, name in free.items() if _plain(name) in (role, *_USUAL_NAMES[role])]
+
+
+def _time_column(header: list[str], name: str, options: TableOptions, place: str) -> int:
+    if options.sensors and name in header:
+        return header.index(name)
+    if name.isdecimal() and name not in header and 0 < int(name) <= len(header):
+        return int(name) - 1
+    return _named(header, name, place)
 
 
 def _named(header: list[str], name: str, place: str) -> int:
@@ -113,18 +132,15 @@ def _named(header: list[str], name: str, place: str) -> int:
     raise InputError(f"{place}: no column {name!r}. {suggestion(name, filter(None, header))}")
 
 
-def check_units(header: list[str], layout: Layout, wide: bool, source: str) -> tuple[str, ...]:
-    """Refuses units that disagree, and notes any that are not seconds and metres."""
+def header_units(header: list[str], layout: Layout, wide: bool, source: str) -> Units:
+    """The units that the header states. Those that disagree are refused."""
     units = {key: split_unit(header[i])[1] for key, i in layout.others.items()}
-    if not wide and {units.get("u"), units.get("sd")} == {"c", "k"}:
+    if not wide and {units.get("u"), units.get("sd")} == {"\u00b0C", "K"}:
         del units["sd"]  # a spread is the same in both
     for group in [list(units)] if wide else [["x", "y", "z"], ["u", "sd"]]:
         stated = [key for key in group if units.get(key)]
         if len({units[key] for key in stated}) > 1:
             names = listed(repr(header[layout.others[key]]) for key in stated)
             raise InputError(f"{source}: the units of {names} differ. Convert them to one.")
-    scales = [layout.time[-1]] if wide else [layout.time[-1], layout.others["x"]]
-    unusual = [header[i] for i in scales if split_unit(header[i])[1] not in (None, "s", "m")]
-    if not unusual:
-        return ()
-    return (f"Units are not converted: results are in those of {listed(map(repr, unusual))}.",)
+    value = next(iter(units.values())) if wide else units.get("u")
+    return Units(None if wide else units["x"], split_unit(header[layout.time[-1]])[1], value)

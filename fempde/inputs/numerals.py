@@ -26,38 +26,32 @@ def is_numeral(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in _NUMERAL.values())
 
 
-def read_numbers(columns: list[Column], decimal: str | None, separator: str) -> list[Array]:
-    """The columns as floats, with NaN for blanks.
+def read_numbers(column: Column, mark: str, stated: str | None) -> Array:
+    """The column as floats, with NaN for blanks. Only a `stated` mark rules the other one out."""
+    if not column.is_text:
+        return column.cells
+    decimal_marks = [stated] if stated else [mark, _OTHER[mark]]
 
-    Only a numeral like 1.234 or 1,234 can be read in two ways. Unless `decimal` is stated, the
-    other numerals of these columns must settle which is meant.
-    """
-    mark = decimal or _settle([column for column in columns if column.is_text], separator)
-    decimal_marks = [mark] if decimal else [mark, _OTHER[mark]]
-    return [_read(column, decimal_marks) if column.is_text else column.cells for column in columns]
-
-
-def _read(column: Column, decimal_marks: list[str]) -> Array:
     def value(text: str) -> float:
         for mark in decimal_marks:
             if _NUMERAL[mark].fullmatch(text):
                 return float(text.translate(_TO_PYTHON[mark]))
         if text:
-            stated = f' with decimal = "{decimal_marks[0]}"' if is_numeral(text) else ""
-            column.refuse(text, f"is not a number{stated}. A missing reading is an empty cell.")
+            how = f' with decimal = "{decimal_marks[0]}"' if is_numeral(text) else ""
+            column.refuse(text, f"is not a number{how}. A missing reading is an empty cell.")
         return np.nan
 
     texts, codes = column.distinct
     return np.array([value(text) for text in texts], dtype=float)[codes]
 
 
-def _settle(columns: list[Column], separator: str) -> str:
-    """The decimal mark of the numerals that can be read either way."""
+def decimal_mark(columns: list[Column], separator: str) -> str:
+    """The mark of numerals like 1.234 or 1,234, which the columns' other numerals must settle."""
     doubtful: dict[str, tuple[Column, str]] = {}  # an example for each mark
     certain: set[str] = set()  # marks seen as decimal ones
     grouping: set[str] = set()  # and between thousands
     for column in columns:
-        for text in column.distinct[0]:
+        for text in column.distinct[0] if column.is_text else ():
             for mark, other in _OTHER.items():
                 if mark not in text:
                     continue

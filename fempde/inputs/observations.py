@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,20 @@ from numpy.typing import ArrayLike
 
 from fempde.arrays import Array, Indices
 from fempde.errors import InputError
-from fempde.inputs.images import image_fields, read_image
-from fempde.inputs.options import is_image, table_options
+from fempde.inputs.camera import Camera
+from fempde.inputs.images import image_fields, is_image, read_image
+from fempde.inputs.options import TableOptions, Uncertainty, checked
 from fempde.inputs.readings import Readings
+from fempde.inputs.stamps import Origin
 from fempde.inputs.tables import read_frame, read_table
+from fempde.inputs.units import Units, UnitsSection
 
 if TYPE_CHECKING:
     import pandas as pd
+
+type Labels = Units | UnitsSection | dict[str, str] | None
+
+_ROUNDING = 1e-16  # of a double, as a fraction of its size
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +34,18 @@ class Observations:
     Sensors (S, d) and times (T,) are distinct and sorted, and readings are sorted by sensor,
     then time. `sd` has one entry a reading, `noise` is the stated sd of them all, and `n` is the
     precision when they stand for white noise. `first_rows` is where each sensor first appears.
+
+    Attributes:
+        position_sd: How well the sensors' positions are known. Here and in the next two, None
+            means that it is learned, and 0 that they are exact.
+        gain_sd: The same for their gains, as a fraction.
+        lag_sd: The same for their delays.
+        epoch: The ISO date and time of t = 0, if the table had dates that can be read one way.
+        first_stamp: The stamp of t = 0, also if it is a time of day or its date is unclear.
+        units: The labels of length, time and value.
+        camera: The geometry and levels of a stack. None for other readings.
+        regions: For each sensor, the condition over which it averages, or None for a point.
+            A region's row of `sensors` is a placeholder. Empty if all sensors are points.
     """
 
     sensors: Array = field(repr=False)
@@ -44,14 +63,16 @@ class Observations:
     notes: tuple[str, ...] = ()
     first_rows: Indices | None = field(default=None, repr=False)
     sensor_names: tuple[str, ...] | None = field(default=None, repr=False)
+    epoch: str | None = None
+    first_stamp: str | None = field(default=None, repr=False)
+    units: Units = field(default_factory=Units)
+    camera: Camera | None = None
+    regions: tuple[str | None, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.noise is not None and not 0 < self.noise < np.inf:
-            raise InputError(f"{self.source}: noise must be positive, not {self.noise}.")
-        if self.position_sd is not None and not 0 <= self.position_sd < np.inf:
-            raise InputError(
-                f"{self.source}: position_sd must be 0 or positive, not {self.position_sd}."
-            )
+        stated = {key: getattr(self, key) for key in Uncertainty.model_fields}
+        for key, value in checked(Uncertainty, stated, self.source):
+            object.__setattr__(self, key, value)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -60,6 +81,8 @@ class Observations:
         """Where the user finds a sensor, such as "readings.csv, row 12"."""
         if self.sensor_names is not None:
             return f"{self.source}, column {self.sensor_names[sensor]!r}"
+        if self.regions and self.regions[sensor]:
+            return f"{self.source}, the region {self.regions[sensor]!r}"
         if self.first_rows is not None:
             return f"{self.source}, row {self.first_rows[sensor]}"
         position = ", ".join(f"{coordinate:g}" for coordinate in self.sensors[sensor])
@@ -75,6 +98,30 @@ class Observations:
             {"t": self.times[self.time_index], **coordinates, "u": self.values, **sd}
         )
 
+    @property
+    def time_origin(self) -> Origin:
+        """Where the stamps of other tables are counted from."""
+        return Origin(self.first_stamp or self.epoch)
+
+    def with_units(self, units: Labels) -> Observations:
+        """With these labels in place of the file's own. Nothing is converted.
+
+        Args:
+            units: Any of `length`, `time` and `value`, as in {"length": "um"}, or None.
+        """
+        labels = vars(units) if isinstance(units, Units) else units or {}
+        stated = checked(UnitsSection, labels, "units")
+        return replace(self, units=self.units.relabelled(stated, self.source))
+
+    def require_from(self, start: float) -> None:
+        """Refuses readings that come before the initial state, at t = `start`."""
+        if self.times[0] < start:
+            raise InputError(
+                f"{self.source} has a reading at t = {self.times[0]:g}, before the initial state "
+                f"at t = {start:g}. Leave the earlier readings out with `window` in [data], or "
+                f"give start = {self.times[0]:g} in [equation]."
+            )
+
     @classmethod
     def from_arrays(
         cls,
@@ -85,74 +132,89 @@ class Observations:
         sd: ArrayLike | None = None,
         noise: float | None = None,
         position_sd: float | None = None,
+        gain_sd: float | None = None,
+        lag_sd: float | None = None,
+        units: Labels = None,
     ) -> Observations:
         """From one entry a reading, or from T times, S points and values of shape (T, S).
 
-        NaN in `values` marks a missing reading. Messages count rows from 0.
+        Args:
+            times: Shape (N,) or (T,).
+            points: Shape (N,), (N, d), (S,) or (S, d). In a list, a condition such as
+                "x^2 + y^2 < 1" stands for a sensor that reads that region's mean.
+            values: Shape (N,) or (T, S). NaN marks a missing reading. Messages count rows from 0.
+            sd: Each reading's own sd, in a shape that broadcasts to `values`.
+            noise: The sd of every reading. Without it or `sd`, the noise is learned.
+            position_sd: How well the positions are known. None: learned. 0: exact.
+            gain_sd: The same for the sensors' gains, as a fraction.
+            lag_sd: The same for the sensors' delays.
+            units: Labels, as in {"length": "um", "time": "s"}.
         """
-        readings = Readings.from_arrays(times, points, values, sd)
-        return cls(**readings.canonical(), noise=noise, position_sd=position_sd)
+        fields = Readings.from_arrays(times, points, values, sd).canonical()
+        return cls._stating(
+            fields, units, noise=noise, position_sd=position_sd, gain_sd=gain_sd, lag_sd=lag_sd
+        )
 
     @classmethod
-    def from_frame(
-        cls,
-        frame: pd.DataFrame,
-        *,
-        noise: float | None = None,
-        position_sd: float | None = None,
-        **options: Any,
-    ) -> Observations:
-        """From a DataFrame, with the options of `read`. Messages count rows from 0."""
-        readings = read_frame(frame, table_options(options, "the readings"))
-        return cls(**readings.canonical(), noise=noise, position_sd=position_sd)
+    def from_frame(cls, frame: pd.DataFrame, **options: Any) -> Observations:
+        """From a DataFrame. Messages count rows from 0.
+
+        Args:
+            frame: Laid out like a table in a file. A named index counts as a column.
+            **options: Those of `read` for a table.
+        """
+        stated = _take_stated(options)
+        readings = read_frame(frame, checked(TableOptions, options, "the readings"))
+        return cls._stating(readings.canonical(), **stated)
 
     @classmethod
     def from_images(
-        cls,
-        stack: ArrayLike,
-        *,
-        pixel_size: ArrayLike | None = None,
-        times: ArrayLike | None = None,
-        frame_interval: float | None = None,
-        mask: ArrayLike | str | Path | None = None,
-        origin: ArrayLike = 0.0,
-        noise: float | None = None,
-        position_sd: float | None = None,
-        source: str = "the readings",
+        cls, stack: ArrayLike, *, source: str = "the readings", **options: Any
     ) -> Observations:
-        """From stack[frame, row, column] or stack[frame, plane, row, column].
-
-        x runs along columns, y along rows and z along planes, with pixel centres at
-        origin + (i + 1/2) pixel_size; both take one number, or one for each of x, y, z.
-        Give `times`, or `frame_interval` for frames from t = 0. Pixels are used where `mask`
-        (an array or an image file) is not zero.
-        """
-        if isinstance(mask, str | Path):
+        """From stack[frame, row, column] or stack[frame, plane, row, column]."""
+        stated = _take_stated(options)
+        if isinstance(mask := options.get("mask"), str | Path):
             mask = read_image(Path(mask))
-        fields = image_fields(stack, pixel_size, origin, times, frame_interval, mask, source)
-        return cls(**fields, noise=noise, position_sd=position_sd)
+        size, origin = options.get("pixel_size"), options.get("origin", 0.0)
+        times, interval = options.get("times"), options.get("frame_interval")
+        return cls._stating(
+            image_fields(stack, size, origin, times, interval, mask, source), **stated
+        )
 
     @classmethod
-    def read(
-        cls,
-        path: str | Path,
-        *,
-        noise: float | None = None,
-        position_sd: float | None = None,
-        **options: Any,
-    ) -> Observations:
-        """From a table (CSV, TSV, text, xlsx) or an image stack (TIFF, .npy).
+    def read(cls, path: str | Path, **options: Any) -> Observations:
+        """From a table or a stack of images, with the keys of [data] in a problem file.
 
-        Tables take `columns`, `sensors`, `decimal`, `time_format`, `missing` and `sheet`, as in
-        the problem file. Stacks take the options of `from_images`.
+        Args:
+            path: A table (text, which may be compressed, or xlsx), a stack (TIFF, .npy, .npz,
+                .nc, .h5, .mat), or a folder or pattern of frames.
+            **options: For any file: `noise`, `position_sd`, `gain_sd`, `lag_sd` and `units`, as
+                in `from_arrays`, and `window`. For a table: `columns`, `sensors`, `header`,
+                `decimal`, `time_format`, `timezone`, `missing` and `sheet`. For a stack:
+                `variable`, and those of `from_images`.
         """
         path = Path(path)
         if is_image(path):
-            return cls.from_images(
-                read_image(path), noise=noise, position_sd=position_sd, source=path.name, **options
+            return cls.from_images(read_image(path), source=path.name, **options)
+        stated = _take_stated(options)
+        readings = read_table(path, checked(TableOptions, options, path.name))
+        return cls._stating(readings.canonical(), **stated)
+
+    @classmethod
+    def _stating(cls, fields: dict[str, Any], units: Labels = None, **stated: Any) -> Observations:
+        data = cls(**fields, **stated).with_units(units)
+        least = data.noise if data.sd is None else data.sd.min()
+        if least is not None and least < _ROUNDING * (size := np.abs(data.values).max()):
+            raise InputError(
+                f"{data.source}: a noise of {least:g} is below the rounding of readings as large "
+                f"as {size:g}. State their real error, or leave it out to have it learned."
             )
-        readings = read_table(path, table_options(options, path.name))
-        return cls(**readings.canonical(), noise=noise, position_sd=position_sd)
+        return data
+
+
+def _take_stated(options: dict[str, Any]) -> dict[str, Any]:
+    """Removes from `options` those that any kind of readings can have, and returns them."""
+    return {key: options.pop(key, None) for key in (*Uncertainty.model_fields, "units")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,6 +225,7 @@ class Points:
     points: Array
     source: str
     rows: Indices = field(repr=False)
+    has_stamps: bool = False
 
     def __len__(self) -> int:
         return len(self.times)
@@ -176,9 +239,21 @@ class Points:
         return f"{self.source}, row {self.rows[row]}"
 
 
-def read_points(path: str | Path, **options: Any) -> Points:
-    """The t, x[, y[, z]] of a table, which needs no u. Takes the options of a table of readings."""
+def read_points(path: str | Path, *, origin: Observations | None = None, **options: Any) -> Points:
+    """The t, x[, y[, z]] of a table, which needs no u.
+
+    Args:
+        path: The table.
+        origin: The readings from whose t = 0 stamps are counted. By default, from the earliest.
+        **options: Those of `Observations.read` for a table.
+    """
     path = Path(path)
-    readings = read_table(path, table_options(options, path.name), with_values=False)
-    readings.require_places(np.arange(len(readings.times)))
-    return Points(readings.times, readings.points, readings.source, readings.rows)
+    start = None if origin is None else origin.time_origin
+    table = read_table(
+        path, checked(TableOptions, options, path.name), with_values=False, origin=start
+    )
+    if table.regions:
+        raise InputError(f"{path.name}: this needs a table of points, and a region is not one.")
+    table = replace(table, values=np.zeros(len(table.times)))
+    table.require_usable(np.arange(len(table.times)))
+    return Points(table.times, table.points, table.source, table.rows, bool(table.first_stamp))

@@ -1,6 +1,6 @@
 """Readings as they were given, one an entry, and the checks and sorting that they all need."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +8,11 @@ from numpy.typing import ArrayLike
 
 from fempde.arrays import Array, Indices
 from fempde.errors import InputError
+from fempde.inputs.fields import LARGEST
 from fempde.inputs.files import require_few_enough
 from fempde.inputs.messages import counted
+from fempde.inputs.regions import place, positions, regions_by_position
+from fempde.inputs.units import Units
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +27,28 @@ class Readings:
     source: str = "the readings"
     notes: tuple[str, ...] = ()
     names: dict[tuple[float, ...], str] | None = None  # of the sensors, by position
+    regions: dict[tuple[float, ...], str] = field(default_factory=dict)  # by their placeholders
+    units: Units = field(default_factory=Units)
+    epoch: str | None = None
+    first_stamp: str | None = None
 
     @classmethod
     def from_arrays(
         cls, times: ArrayLike, points: ArrayLike, values: ArrayLike, sd: ArrayLike | None
     ) -> Self:
+        regions = {}
+        if isinstance(points, list | tuple) and any(isinstance(each, str) for each in points):
+            try:
+                places = [place(each) for each in points]
+            except ValueError as error:
+                raise InputError(f"points: {error}") from None
+            if np.ndim(values) == 1 and len(places) > 1:  # one entry a reading
+                distinct = list(dict.fromkeys(places))
+                position = dict(zip(distinct, positions(distinct)))
+                points, regions = [position[each] for each in places], regions_by_position(distinct)
+            else:
+                points, regions = positions(places), regions_by_position(places)
+                values = real(values, "values").reshape(-1, 1) if np.ndim(values) == 1 else values
         t, x, u = real(times, "times"), real(points, "points"), real(values, "values")
         x = x[:, None] if x.ndim == 1 else x
         if t.ndim != 1 or x.ndim != 2 or not 1 <= x.shape[1] <= 3:
@@ -49,30 +69,24 @@ class Readings:
             except ValueError:
                 raise InputError(f"sd has shape {spread.shape}, but values {u.shape}.") from None
         if u.ndim == 1:
-            return cls(t, x, u, np.arange(len(u)), spread)
+            return cls(t, x, u, np.arange(len(u)), spread, regions=regions)
         rows = np.tile(np.arange(len(x)), len(t))
-        return cls(np.repeat(t, len(x)), x[rows], u.ravel(), rows, spread)
+        return cls(np.repeat(t, len(x)), x[rows], u.ravel(), rows, spread, regions=regions)
 
-    def require_places(self, entries: Indices) -> None:
+    def require_usable(self, entries: Indices) -> None:
+        """Refuses these entries unless each has a time, a position and a value of sound size."""
         if not len(entries):
             raise InputError(f"{self.source}: there are no readings.")
-        for name, column in zip("txyz", [self.times, *self.points.T]):
-            self._require(np.isfinite(column), column, entries, name, "a finite number")
-
-    def _require(self, good: Any, column: Array, entries: Indices, name: str, kind: str) -> None:
-        if not good.all() and len(bad := entries[~good[entries]]):
-            value = "blank" if np.isnan(column[bad[0]]) else f"{column[bad[0]]:g}"
-            raise InputError(
-                f"{self.source}, row {self.rows[bad[0]]}: {name} is {value}, but must be {kind}."
-            )
+        rows = self.rows[entries]
+        for name, column in [*zip("txyz", [self.times, *self.points.T]), ("u", self.values)]:
+            require_ordinary(column[entries], rows, name, self.source)
+        if self.sd is not None:
+            require_ordinary(self.sd[entries], rows, "sd", self.source, least=1 / LARGEST)
 
     def canonical(self) -> dict[str, Any]:
         """The fields of `Observations`: blanks dropped, and the rest checked and sorted."""
         kept = np.flatnonzero(~np.isnan(self.values))
-        self.require_places(kept)
-        self._require(np.isfinite(self.values), self.values, kept, "u", "finite or left blank")
-        if self.sd is not None:
-            self._require((self.sd > 0) & (self.sd < np.inf), self.sd, kept, "sd", "positive")
+        self.require_usable(kept)
 
         points = self.points[kept] + 0.0  # adding zero turns -0.0 into 0.0
         times, time_index = np.unique(self.times[kept] + 0.0, return_inverse=True)
@@ -96,7 +110,27 @@ class Readings:
             "notes": self.notes + blanks_note(len(self.values) - len(kept), self.source),
             "first_rows": self.rows[kept[first]],
             "sensor_names": self.names and tuple(self.names[tuple(row)] for row in sensors),
+            "regions": tuple(self.regions.get(tuple(row)) for row in sensors)
+            if self.regions
+            else (),
+            "units": self.units,
+            "epoch": self.epoch,
+            "first_stamp": self.first_stamp,
         }
+
+
+def require_ordinary(
+    numbers: Array, rows: Indices, name: str, source: str, least: float = -LARGEST
+) -> None:
+    """Refuses blanks, and numbers of a size that no instrument gives."""
+    good = (numbers >= least) & (numbers <= LARGEST)
+    if not good.all():
+        bad = good.argmin()
+        value = "blank" if np.isnan(numbers[bad]) else f"{numbers[bad]:g}"
+        raise InputError(
+            f"{source}, row {rows[bad]}: {name} is {value}, but must be a number from "
+            f"{least:g} to {LARGEST:g}."
+        )
 
 
 def _distinct_rows(points: Array) -> tuple[Indices, Indices]:

@@ -52,6 +52,15 @@ class Section(BaseModel):
                 raise ValueError(f"unknown {'section' if is_section else 'key'} {key!r}. {hint}")
         return table
 
+    def given(self, model: "type[Section]") -> dict[str, Any]:
+        """Those keys of `model` that were stated, with their values."""
+        return {key: getattr(self, key) for key in self.model_fields_set & set(model.model_fields)}
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Each existing file that this section reads."""
+        return tuple(dict.fromkeys(_files(dict(self))))
+
     def require_one_of(self, *keys: str) -> None:
         given = [key for key in keys if getattr(self, key) is not None]
         if len(given) != 1:
@@ -71,8 +80,17 @@ class Document(Section):
     @property
     def files(self) -> tuple[Path, ...]:
         """This file, and each existing file that it names."""
-        named = [value for _, value in leaves(self) if isinstance(value, Path) and value.exists()]
-        return tuple(dict.fromkeys([self.path, *named]))
+        return tuple(dict.fromkeys([self.path, *super().files]))
+
+
+def _files(value: Any) -> Iterator[Path]:
+    if isinstance(value, Section):
+        yield from value.files
+    elif isinstance(value, dict | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _files(item)
+    elif isinstance(value, Path) and value.is_file():
+        yield value
 
 
 def read_toml[Model: Section](path: str | Path, model: type[Model]) -> Model:

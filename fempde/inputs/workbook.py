@@ -8,7 +8,7 @@ from datetime import date, time, timedelta
 from pathlib import Path
 
 from fempde.errors import InputError
-from fempde.inputs.files import require_file
+from fempde.inputs.files import decoding, require_file
 from fempde.inputs.messages import suggestion
 
 MAX_UNPACKED_MEGABYTES = 1000
@@ -19,7 +19,7 @@ def read_sheets(path: Path, wanted: str | None, decimal: str | None) -> dict[str
     import openpyxl
 
     require_file(path)
-    try:
+    with decoding(path, "an Excel workbook"):
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_MEGABYTES * 10**6:
                 raise InputError(
@@ -37,10 +37,6 @@ def read_sheets(path: Path, wanted: str | None, decimal: str | None) -> dict[str
                         [_written(cell, decimal or ".") for cell in row] for row in sheet.values
                     )
                     texts[sheet.title] = text.getvalue()
-    except InputError:
-        raise
-    except Exception as error:  # a damaged file makes the decoders raise all kinds
-        raise InputError(f"{path.name} cannot be read as an Excel workbook: {error}") from None
     if not texts:
         hint = suggestion(wanted or "", book.sheetnames)
         raise InputError(f"{path.name} has no sheet {wanted or 'that is visible'!r}. {hint}")

@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from fempde.arrays import Indices
 from fempde.domain.mesh import Mesh
+from fempde.inputs.camera import Camera
 from fempde.inputs.observations import Observations
+from fempde.inputs.units import Units
 from fempde.report.layout import Layout
 from fempde.runtime.files import write_bytes
 
@@ -118,15 +120,29 @@ _READINGS = {
 
 
 def observations_group(observations: Observations) -> Group:
-    fields = vars(observations)
-    return Group(
-        {name: (axes, fields[name]) for name, axes in _READINGS.items()},
-        {name: value for name, value in fields.items() if name not in _READINGS},
-    )
+    record = vars(observations) | {"units": vars(observations.units)}
+    arrays = {name: (axes, record.pop(name)) for name, axes in _READINGS.items()}
+    if observations.camera is not None:
+        camera = record["camera"] = dict(vars(observations.camera))
+        frame = " ".join(["pixel_z", "pixel_y", "pixel_x"][-len(camera["shape"]) :])
+        mask = camera.pop("mask")
+        arrays["mask"] = frame, None if mask is None else mask.astype(np.uint8)
+        arrays["brightness"] = "sensor", camera.pop("brightness")
+        if np.ndim(camera["dark"]):
+            arrays["dark"] = frame, camera.pop("dark")
+    return Group(arrays, record)
 
 
 def read_observations(group: Mapping[str, Any]) -> Observations:
-    fields: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in group.items()
-    }
+    fields = _with_tuples(group)
+    fields["units"] = Units(**fields.get("units", {}))
+    if fields.get("camera"):
+        camera = _with_tuples(fields["camera"])
+        camera |= {name: fields.pop(name) for name in ("brightness", "dark") if name in fields}
+        mask = fields.pop("mask", None)
+        fields["camera"] = Camera(**camera, mask=None if mask is None else mask.astype(bool))
     return Observations(**fields)
+
+
+def _with_tuples(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(each) if isinstance(each, list) else each for name, each in record.items()}

@@ -9,8 +9,7 @@ import numpy as np
 
 from fempde.domain.domain import Domain
 from fempde.errors import InputError
-from fempde.inputs.observations import Observations, Points, read_points
-from fempde.inputs.options import TableOptions
+from fempde.inputs.observations import Observations, Points
 from fempde.inputs.problem_file import DomainSection, Exchange, ProblemFile
 from fempde.model.design import Design
 from fempde.model.prior import Prior
@@ -19,6 +18,7 @@ from fempde.pde.equation import Flux, Transfer
 from fempde.results.frames import Frames
 from fempde.results.solve import SolveResult
 from fempde.runtime.ranks import Comm
+from fempde.workflows.rows import rows_of
 from fempde.workflows.simulate import simulate
 
 FRAMES = 21
@@ -70,7 +70,7 @@ def design_of(file: ProblemFile) -> Design:
         return Design.white_noise(design.n)
     noise = {key: getattr(design, key) for key in design.model_fields_set - _PLACES_AND_TIMES}
     if design.points is not None:
-        rows = _rows(file, design.points)
+        rows = rows_of(file, design.points)
         return Design.readings(rows.times, rows.points, describe=rows.describe, **noise)
     assert design.sensors is not None and design.times is not None
     return Design.grid(design.sensors, design.times, **noise)
@@ -94,7 +94,7 @@ def solved(
 ) -> SolveResult:
     """u at [truth]: fields at evenly spaced times, and values at the rows of the table `at`."""
     began = time.perf_counter()
-    table = None if at is None else _rows(file, at)
+    table = None if at is None else rows_of(file, at)
     horizon = file.equation.horizon
     if horizon is None:
         horizon = _last_time(file, table)
@@ -115,19 +115,6 @@ def solved(
     )
 
 
-def rows_within(file: ProblemFile, domain: Domain, path: Path) -> Points:
-    """The rows at which to predict, checked now so that a slip does not wait for a whole fit."""
-    table = _rows(file, path)
-    domain.mesh().locate(table.points, table.describe)
-    start = file.equation.start or (-np.inf if file.equation.initial == "data" else 0.0)
-    if table.times[first := int(table.times.argmin())] < start:
-        raise InputError(
-            f"{table.describe(first)}: the time {table.times[first]:g} is before the start, "
-            f"t = {start:g}"
-        )
-    return table
-
-
 def _last_time(file: ProblemFile, table: Points | None) -> float:
     if table is not None and table.times.max() > (file.equation.start or 0):
         return float(table.times.max())
@@ -136,14 +123,6 @@ def _last_time(file: ProblemFile, table: Points | None) -> float:
     if file.design is not None and isinstance(times := design_of(file).times, np.ndarray):
         return float(times.max())
     raise InputError("[equation] needs a horizon: the time up to which to solve.")
-
-
-def _rows(file: ProblemFile, path: Path) -> Points:
-    """The times and places of a table, laid out as [data] says if it is the same table."""
-    if file.data is None or file.data.file != path.resolve():
-        return read_points(path)
-    layout = file.data.model_fields_set & set(TableOptions.model_fields)
-    return read_points(path, **{key: getattr(file.data, key) for key in layout})
 
 
 def _problem(domain: Domain, keys: dict[str, Any]) -> Problem:

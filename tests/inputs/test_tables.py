@@ -91,8 +91,8 @@ def test_a_table_as_people_save_it_gives_the_clean_result(read, text):
         ("t;x;u\n1.200;0,5;1\n", "could be 1.200 or 1200"),
         ('t,x,u\n"1,200",0.5,1\n', "could be 1.200 or 1200"),
         ("t,x,u\n" + ROWS + "20,0.5,-999\n", r"row 4: .*missing = \[-999\]"),
-        ("t,x,u (\u00b0C)\n".encode("cp1252"), "line 1: this is not UTF-8"),
-        ("t,x,u\n".encode("utf-16-le"), "Save it as UTF-8"),
+        (bytes(range(256)), "is a binary file"),
+        (b"t,x,u\n0,1,2\n\0\0\0", "is a binary file"),
     ],
 )
 def test_a_fault_is_named_with_its_row(read, text, message):
