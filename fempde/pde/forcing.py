@@ -52,7 +52,7 @@ class Forcing:
         forcing = Forcing(initial, values, 0 * values, signals, relative, scale)
 
         for condition in equation.of_kind("flux"):
-            rules = space.facet_integrators(condition.facets(space.mesh))
+            rules = space.facet_rule(condition.facets(space.mesh)).rules
             forcing = forcing._loaded(space.comm, condition.field, rules, start, span, tolerance)
         if equation.source is not None:
             rules = [

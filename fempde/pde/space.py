@@ -1,13 +1,14 @@
 """Lagrange elements on a mesh, and the matrices and vectors that belong to them.
 
-dolfinx partitions the mesh and numbers the dofs, and basix tabulates the element. Each matrix is a
-linear map of its coefficient at quadrature points, so no form is ever compiled.
+dolfinx partitions the mesh, numbers the dofs and assembles the terms of `forms`.
 
 On several ranks an array of dofs holds this rank's own and its ghosts. A field has the same value
 on every rank that shares a dof. A load, and so a matrix, holds the part that this rank's cells
 contribute: the whole is the sum over ranks. Only solving and summing need to communicate.
 """
 
+import math
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import basix
@@ -16,15 +17,17 @@ import numpy as np
 import scipy.sparse as sp
 from dolfinx import fem, la
 from mpi4py import MPI
+from numpy.typing import ArrayLike
 
 from fempde.arrays import Array, Indices, Mask
 from fempde.domain.mesh import Mesh
+from fempde.pde.assembly import Assembler
+from fempde.pde.forms import TERMS
 from fempde.pde.quadrature import SIMPLEX, Quadrature, over_cells, over_facet
 from fempde.pde.sparse import Pattern, gather, scatter
 from fempde.runtime.ranks import Comm
 
 FINE_POINTS = 100_000
-CELLS_AT_ONCE = 20_000  # bounds the memory of tables that have an entry per cell, point and dof
 
 
 class Integrator:
@@ -32,7 +35,7 @@ class Integrator:
 
     def __init__(self, space: "Space", cells: Indices | slice, rule: Quadrature) -> None:
         self.points, self.weights, self.reference = rule.points, rule.weights, rule.reference
-        self._table = space.tabulate(rule.reference)[0]
+        self.cells, self._table = cells, space.tabulate(rule.reference)[0]
         self._dofs, self._slots = space.dofs[cells], space.slots[cells]
         self._size, self._entries = space.size, len(space.pattern.columns)
 
@@ -62,6 +65,22 @@ class Integrator:
         return np.einsum("qi,qj->qij", self._table, self._table).reshape(len(self._table), -1)
 
 
+class Facets:
+    """One rule over some facets, made of an `Integrator` for each local facet number."""
+
+    def __init__(self, rules: list[Integrator]) -> None:
+        self.rules, self.points = rules, np.vstack([rule.points for rule in rules])
+        self.weights = np.concatenate([rule.weights.ravel() for rule in rules])
+
+    def split(self, values: Array) -> Iterator[tuple[Integrator, Array]]:
+        ends = np.cumsum([len(rule.points) for rule in self.rules])[:-1]
+        return zip(self.rules, np.split(values, ends, axis=-1))
+
+    def load(self, values: Array) -> Array:
+        """Int s phi_i, from s at the points."""
+        return np.sum([rule.load(share) for rule, share in self.split(values)], axis=0)
+
+
 class Space:
     """Continuous Lagrange elements of one degree, spread over the ranks of `comm`."""
 
@@ -81,6 +100,8 @@ class Space:
         self.unknowns: int = self.index_map.size_global
         self._local_cell = np.full(len(mesh.cells), -1)
         self._local_cell[self.cells] = np.arange(owned)
+        self._facet_degree = 2 * degree + 2
+        self._cell_degree = 2 * degree + (2 if mesh.dimension == 1 or mesh.order > 1 else 0)
 
     def tabulate(self, reference: Array, derivatives: int = 0) -> Array:
         """Basis functions and their reference derivatives, by (derivative, point, dof)."""
@@ -95,9 +116,9 @@ class Space:
         if self.comm.size == 1:
             return nodes
         # The sides of a periodic seam disagree, so one of the ranks that see a dof speaks for it.
-        seen = np.zeros(self.size)
-        seen[self.dofs] = 2.0 ** -(self.comm.rank % 48)
-        speaks = 2 * seen > self.sum_shared(seen)
+        seen = np.zeros(self.size, bool)
+        seen[self.dofs] = True
+        speaks = highest_of(seen, self.comm.rank, self.comm.size, self.sum_shared)
         return np.column_stack([self.sum_shared(axis * speaks) for axis in nodes.T])
 
     @cached_property
@@ -114,8 +135,7 @@ class Space:
     @cached_property
     def interior(self) -> Integrator:
         """The quadrature of the matrices, at whose points the absorption is given."""
-        spare = 2 if self.mesh.dimension == 1 or self.mesh.order > 1 else 0
-        return self.integrator(2 * self.degree + spare)
+        return self.integrator(self._cell_degree)
 
     @cached_property
     def fine(self) -> Integrator:
@@ -126,15 +146,16 @@ class Space:
     def integrator(self, degree: int) -> Integrator:
         return Integrator(self, slice(None), over_cells(self.mesh, self.cells, degree))
 
-    def facet_integrators(self, facets: Indices) -> list[Integrator]:
-        """Integrators over the facets (cell, local number): one for each local number."""
+    def facet_rule(self, facets: Indices) -> Facets:
+        """The quadrature over this rank's share of the facets (cell, local number)."""
         cells, numbers = self._own_facets(facets)
         groups = (cells[numbers == number] for number in range(self.mesh.dimension + 1))
-        return [
-            Integrator(self, own, over_facet(self.mesh, self.cells[own], k, 2 * self.degree + 2))
-            for k, own in enumerate(groups)
-            if len(own)
-        ]
+        return Facets(
+            [
+                Integrator(self, own, over_facet(self.mesh, self.cells[own], k, self._facet_degree))
+                for k, own in enumerate(groups)
+            ]
+        )
 
     def on_facets(self, facets: Indices) -> Mask:
         """Whether each dof lies on one of the facets (cell, local number)."""
@@ -147,23 +168,32 @@ class Space:
     @cached_property
     def mass(self) -> Array:
         """The entries Int phi_i phi_j."""
-        return self.interior.mass(np.ones(len(self.interior.points)))
+        return self.assemble("mass", 1.0)
 
     def stiffness(self, coefficient: Array | None = None) -> Array:
         """The entries Int a grad phi_i . grad phi_j, from a at the points of `interior`."""
-        rule = self.interior
-        weights = rule.weights
-        if coefficient is not None:
-            weights = weights * coefficient.reshape(weights.shape)
-        slopes = self.tabulate(rule.reference, 1)[1:]
-        products = np.einsum("aqi,bqj->qabij", slopes, slopes).reshape(-1, self.slots.shape[1])
+        return self.assemble("diffusion", 1.0 if coefficient is None else coefficient)
+
+    def assemble(
+        self, term: str, coefficient: Array | float, constant: ArrayLike | None = None
+    ) -> Array:
+        """The entries of a term over the cells, from its coefficient at the points of `interior`.
+
+        Left out, its constant is 1 or the identity.
+        """
+        if constant is None:
+            constant = np.eye(self.mesh.points.shape[1]) if TERMS[term].rank else 1.0
+        shape = self.interior.weights.shape
+        values = np.broadcast_to(coefficient, math.prod(shape)).reshape(shape)
+        return self._assembler.over_cells(term, values, constant)
+
+    def assemble_on(self, term: str, coefficient: Array, facets: "Facets") -> Array:
+        """The entries of a term over facets, from its coefficient at their points."""
         entries = np.zeros(len(self.pattern.columns))
-        for first in range(0, len(self.cells), CELLS_AT_ONCE):
-            part = slice(first, first + CELLS_AT_ONCE)
-            _, jacobian = self.mesh.map(rule.reference, self.cells[part])
-            metric = np.linalg.inv(jacobian.mT @ jacobian) * weights[part, :, None, None]
-            by_cell = metric.reshape(len(metric), -1) @ products
-            entries += scatter(self.slots[part], by_cell, len(entries))
+        for number, (rule, values) in enumerate(facets.split(coefficient)):
+            rows = np.insert(np.arange(len(self.cells))[rule.cells, None], 1, number, axis=1)
+            by_facet = values.reshape(rule.weights.shape)
+            entries += self._assembler.over_facets(term, by_facet, 1.0, rows, rule.reference)
         return entries
 
     def evaluation(self, cells: Indices, reference: Array) -> sp.csr_array:
@@ -203,6 +233,10 @@ class Space:
         vector.scatter_forward()
         return vector.array.copy()
 
+    @cached_property
+    def _assembler(self) -> Assembler:
+        return Assembler(self.function_space, self.pattern, self._cell_degree, self._facet_degree)
+
     def _own_facets(self, facets: Indices) -> tuple[Indices, Indices]:
         cells = self._local_cell[facets[:, 0]]
         return cells[cells >= 0], facets[cells >= 0, 1]
@@ -213,3 +247,11 @@ class Space:
         starts = np.r_[0, np.cumsum(own)] * table.shape[1]
         arrays = table[own].ravel(), self.dofs[local[own]].ravel().astype(np.int32), starts
         return sp.csr_array(arrays, shape=(len(cells), self.size))
+
+
+def highest_of(seen: Mask, rank: int, ranks: int, summed: Callable[[Array], Array]) -> Mask:
+    """Whether this is the highest of the ranks that see each dof, settled one bit at a time."""
+    for bit in reversed(range((ranks - 1).bit_length())):
+        has = bool(rank >> bit & 1)
+        seen = seen & (has | (summed(1.0 * (seen & has)) == 0))
+    return seen

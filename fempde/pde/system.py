@@ -57,8 +57,9 @@ class SparseSystem:
         self.transfer = np.zeros_like(self.mass)
         for condition in equation.of_kind("transfer"):
             assert condition.field is not None
-            for rule in space.facet_integrators(condition.facets(space.mesh)):
-                self.transfer += rule.mass(condition.field.at_least(0, rule.points))
+            rule = space.facet_rule(condition.facets(space.mesh))
+            transfer = condition.field.at_least(0, rule.points)
+            self.transfer += space.assemble_on("transfer", transfer, rule)
         self._on_transfer = np.flatnonzero(self.transfer)
         # Where two boundaries with values meet, the later one has the dof.
         self.holder = np.full(space.size, -1)

@@ -25,9 +25,7 @@ def place_probes(design: Design, domain: Domain) -> Probes:
     if len(domain.bounds) != domain.dimension:
         raise InputError("local measurements need a flat domain, not a curve or a surface.")
     mesh = domain.mesh(domain.cells or _PICTURE_CELLS[domain.dimension])
-    facets = Space(mesh, 1).facet_integrators(mesh.exterior)
-    edge = [mesh.points[:0], *(each.points for each in facets)]
-    tree = KDTree(np.vstack(edge))
+    tree = KDTree(Space(mesh, 1).facet_rule(mesh.exterior).points)
 
     def room(points: Array) -> Array:
         nearest, _ = mesh.map_each(*mesh.locate(points, strict=False))

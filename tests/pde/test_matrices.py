@@ -1,14 +1,15 @@
-"""Matrices against dolfinx's compiled forms, and Laplace modes against their known spectra."""
+"""Matrices against integrals of polynomials, and Laplace modes against their known spectra."""
+
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import numpy as np
 import pytest
-import ufl
-from dolfinx import fem
 from scipy.special import jnp_zeros
 
 from fempde import Domain
 from fempde.pde.modes import laplace_modes
-from fempde.pde.space import Space
+from fempde.pde.space import Space, highest_of
 
 
 @pytest.mark.parametrize(
@@ -17,24 +18,49 @@ from fempde.pde.space import Space
         (Domain.box([0.5, 2], cells=5), 4, 1e-12),
         (Domain.box([[0, 1], [0, 2]], cells=4), 3, 1e-12),
         (Domain.box([[0, 1], [0, 2], [0, 1]], cells=3), 3, 1e-12),
-        (Domain.shape("disk", cells=6), 2, 1e-4),  # no quadrature is exact on curved cells
+        (Domain.shape("disk", cells=6), 2, 1e-12),
     ],
     ids=["interval", "rectangle", "box", "disk"],
 )
-def test_matrices_equal_the_forms_that_dolfinx_assembles(domain, degree, tolerance):
+def test_assembled_terms_integrate_polynomials(domain, degree, tolerance):
     space = Space(domain.mesh(), degree)
-    u, v = ufl.TrialFunction(space.function_space), ufl.TestFunction(space.function_space)
-    facets = space.facet_integrators(space.mesh.exterior)
-    on_boundary = sum(rule.mass(1 + rule.points[:, 0] ** 2) for rule in facets)
-    x = ufl.SpatialCoordinate(space.function_space.mesh)
-    for entries, form in [
-        (space.mass, u * v * ufl.dx),
-        (space.stiffness(), ufl.inner(ufl.grad(u), ufl.grad(v)) * ufl.dx),
-        (on_boundary, (1 + x[0] ** 2) * u * v * ufl.ds),
+    cells, facets = space.interior, space.facet_rule(space.mesh.exterior)
+    x, ones = space.nodes[:, 0], np.ones(space.size)
+    volumes, a = cells.weights.ravel(), 1 + cells.points[:, 0] ** 2
+    along, h = np.eye(space.mesh.dimension)[0], 2 + np.sign(np.sin(9 * facets.points.sum(axis=1)))
+    for entries, left, expected in [
+        (space.assemble("mass", a), x, volumes @ (a * cells.points[:, 0] ** 2)),
+        (space.stiffness(a), x, volumes @ a),
+        (space.assemble("advection", a, 3 * along), ones, 3 * volumes @ a),
+        (
+            space.assemble_on("transfer", h, facets),
+            x,
+            facets.weights @ (h * facets.points[:, 0] ** 2),
+        ),
     ]:
-        assembled = fem.assemble_matrix(fem.form(form)).to_dense()
-        difference = space.pattern.matrix(entries).toarray() - assembled
-        assert np.abs(difference).max() < tolerance * np.abs(assembled).max()
+        assert left @ space.pattern.multiply(entries, x) == pytest.approx(expected, rel=tolerance)
+    assert cells.mass(a) == pytest.approx(space.assemble("mass", a), abs=1e-13)
+
+
+def test_one_of_any_number_of_ranks_speaks_for_each_dof():
+    ranks = 128
+    seen = np.random.default_rng(0).random((ranks, 300)) < 0.02
+    seen[[3, 51, 99], 0], sums, barrier = True, np.zeros(seen.shape), Barrier(ranks)
+
+    def run(rank):
+        def summed(part):
+            sums[rank] = part
+            barrier.wait()
+            whole = sums.sum(axis=0)
+            barrier.wait()
+            return whole
+
+        return highest_of(seen[rank], rank, ranks, summed)
+
+    with ThreadPoolExecutor(ranks) as pool:
+        speaks = np.array(list(pool.map(run, range(ranks))))
+    assert (speaks <= seen).all()
+    assert (speaks.sum(axis=0) == seen.any(axis=0)).all()
 
 
 def box_spectrum(first, second):
