@@ -8,15 +8,17 @@ import numpy as np
 from fempde.arrays import Array, Indices
 from fempde.domain import simplex
 from fempde.domain.limits import check_size
-from fempde.domain.listing import Block, Listing
+from fempde.domain.listing import Block, Groups, Listing
 from fempde.domain.mesh import Mesh
-from fempde.domain.periodic import check_joining
+from fempde.domain.periodic import too_coarse
+from fempde.domain.seams import classes_of, joined, refined_and_joined, turns_of
 from fempde.domain.split import split
-from fempde.domain.topology import all_facets, join_nodes, label_sets, number_nodes
-from fempde.domain.validate import check_cells, check_nodes, loose_pieces
+from fempde.domain.topology import all_facets, label_sets, number_nodes
+from fempde.domain.validate import check_cells, check_contacts, check_nodes
 from fempde.errors import InputError
 
 _PIECES = {"quadrilateral": 2, "hexahedron": 6, "prism": 3, "pyramid": 2}
+_FLAT = 1e-12  # of the mesh's size: a coordinate that stays below this is zero
 
 
 def assemble(listing: Listing, source: str, *, keep_axes: bool = False) -> Mesh:
@@ -27,34 +29,31 @@ def assemble(listing: Listing, source: str, *, keep_axes: bool = False) -> Mesh:
     check_nodes(listing.points, blocks, source)
     dimension, order = blocks[0].dimension, max(block.order for block in blocks)
     points = listing.points if keep_axes else _without_flat_axes(listing.points, blocks)
-    classes = _classes(len(points), listing.copies)
+    classes = classes_of(len(points), listing.copies)
 
-    listed, blocks = blocks, [_without_repeats(block) for block in blocks]
+    blocks = [_without_repeats(block) for block in blocks]
     if kinds := sorted({block.kind for block in blocks} & _PIECES.keys()):
         notes.append(f"Each {' and '.join(kinds)} was cut into simplices.")
-    parts = [split(block, points, classes, order, source) for block in blocks]
+    ranks = _ranks(points, classes) if kinds else classes
+    parts = [split(block, points, ranks, order, source) for block in blocks]
     vertices, positions = (np.concatenate([part[index] for part in parts]) for index in (0, 1))
-    numbers = np.concatenate([block.numbers[part[2]] for block, part in zip(blocks, parts)])
+    parents = [part[2] for part in parts]
 
-    weights = simplex.node_weights(dimension, order)
-    first, cells = number_nodes(vertices, weights)
-    periodic = listing.copies is not None and len(listing.copies)
-    mesh = Mesh(
-        points=positions.reshape(-1, points.shape[1])[first],
-        cells=cells,
-        dimension=dimension,
-        order=order,
-        joined=join_nodes(classes[vertices], weights, first, cells) if periodic else None,
+    first, cells = number_nodes(vertices, simplex.node_weights(dimension, order))
+    mesh = Mesh(positions.reshape(-1, points.shape[1])[first], cells, dimension, order)
+    check_cells(mesh, np.concatenate([b.numbers[own] for b, own in zip(blocks, parents)]), source)
+    if listing.copies is not None and len(listing.copies):
+        mesh = joined(mesh, classes[vertices])
+    coarse = mesh.joined is not None and too_coarse(mesh, turns_of(listing.motions, mesh))
+    boundaries, ignored = _boundaries(
+        replace(mesh, joined=None) if coarse else mesh, vertices, listing
     )
-    check_cells(mesh, numbers, source)
-    if periodic:
-        check_joining(
-            mesh, source, [turn[: points.shape[1], : points.shape[1]] for turn in listing.turns]
-        )
-    boundaries, ignored = _boundaries(mesh, vertices, listing)
-    regions = _by_name_and_tag(_regions(listing, listed, numbers), listing, dimension)
-    notes += [*ignored, *loose_pieces(mesh)]
-    return replace(mesh, boundaries=boundaries, regions=regions, notes=tuple(notes))
+    regions = _by_name_and_tag(_regions(listing.regions, blocks, parents), listing, dimension)
+    mesh = replace(mesh, boundaries=boundaries, regions=regions)
+    if coarse:
+        mesh = refined_and_joined(mesh, listing.motions, source)
+        notes.append("The mesh was refined until it had three cells across each period.")
+    return replace(mesh, notes=(*notes, *ignored, *check_contacts(mesh, source)))
 
 
 def _without_flat_axes(points: Array, blocks: list[Block]) -> Array:
@@ -64,19 +63,15 @@ def _without_flat_axes(points: Array, blocks: list[Block]) -> Array:
         used[block.nodes] = True
     reach, size = np.abs(points[used]).max(axis=0), np.ptp(points[used], axis=0).max()
     gdim = points.shape[1]
-    while gdim > blocks[0].dimension and reach[gdim - 1] <= 1e-12 * size:
+    while gdim > blocks[0].dimension and reach[gdim - 1] <= _FLAT * size:
         gdim -= 1
     return points[:, :gdim]
 
 
-def _classes(count: int, copies: Indices | None) -> Indices:
-    """One number for all the copies of a point, a corner's copies of copies included."""
-    if copies is None or len(copies) == 0:
-        return np.arange(count)
-    from scipy.sparse import coo_array, csgraph
-
-    links = coo_array((np.ones(len(copies)), tuple(copies.T)), shape=(count, count))
-    return csgraph.connected_components(links, directed=False)[1]
+def _ranks(points: Array, classes: Indices) -> Indices:
+    """An order of the points that is the same on both sides of a seam."""
+    places = np.round(np.nan_to_num(points) / np.nanmax(np.abs(points)), 9)
+    return np.argsort(np.lexsort([*places.T, classes]))
 
 
 def _without_repeats(block: Block) -> Block:
@@ -113,17 +108,24 @@ def _boundaries(
     return _by_name_and_tag(by_tag, listing, mesh.dimension - 1), notes
 
 
-def _regions(listing: Listing, blocks: list[Block], numbers: Indices) -> dict[int, Indices]:
-    """The simplices of each tag. `numbers` has the file's number for the cell of each simplex."""
-    listed = np.concatenate([block.numbers for block in blocks])
-    sets = [label_sets(block.corners) for block in blocks]
-    kept = np.concatenate([b.numbers[first[labels]] for b, (first, labels) in zip(blocks, sets)])
-    found = {
-        tag: np.flatnonzero(np.isin(numbers, kept[np.isin(listed, np.concatenate(parts))]))
-        for tag, parts in sorted(listing.regions.items())
-        if parts
+def _regions(groups: Groups, blocks: list[Block], parents: list[Indices]) -> dict[int, Indices]:
+    """The simplices of each tag. `parents` has, for each block, the cell of each simplex."""
+    found: dict[int, list[Indices]] = {tag: [] for tag in sorted(groups)}
+    for block, own, start in zip(blocks, parents, np.cumsum([0, *map(len, parents)])):
+        corners = block.corners
+        alike = [
+            (tag, each)
+            for tag in groups
+            for each in groups[tag]
+            if each.shape[1] == corners.shape[1]
+        ]
+        sets = [corners, *(each for _, each in alike)]
+        known, *listed = np.split(label_sets(np.vstack(sets))[1], np.cumsum(list(map(len, sets))))
+        for (tag, _), labels in zip(alike, listed):
+            found[tag].append(start + np.flatnonzero(np.isin(known, labels)[own]))
+    return {
+        tag: np.unique(np.concatenate(each)) for tag, each in found.items() if any(map(len, each))
     }
-    return {tag: cells for tag, cells in found.items() if len(cells)}
 
 
 def _by_name_and_tag(

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fempde.arrays import Array, Indices
-from fempde.domain.periodic import check_joining
+from fempde.domain.geometry import Geometry
+from fempde.domain.periodic import too_coarse
 from fempde.domain.simplex import KINDS
+from fempde.errors import InputError
 
 if TYPE_CHECKING:
-    from fempde.domain.mesh import Mesh
     from fempde.runtime.ranks import Comm
 
 
@@ -21,15 +22,16 @@ class Original:
     mesh: Any
     rows: Indices
 
+    def lives_on(self, comm: "Comm") -> bool:
+        from mpi4py import MPI
 
-def to_dolfinx(mesh: "Mesh", comm: "Comm") -> tuple[Any, Indices]:
+        return comm.Compare(self.mesh.comm) in (MPI.IDENT, MPI.CONGRUENT)
+
+
+def to_dolfinx(mesh: Geometry, comm: "Comm") -> tuple[Any, Indices]:
     import basix.ufl
     import dolfinx
     import ufl
-    from mpi4py import MPI
-
-    if mesh.original and comm.Compare(mesh.original.mesh.comm) in (MPI.IDENT, MPI.CONGRUENT):
-        return mesh.original.mesh, mesh.original.rows
 
     def element(order: int) -> Any:
         variant, shape = basix.LagrangeVariant.equispaced, mesh.points.shape[1:]
@@ -57,7 +59,8 @@ def to_dolfinx(mesh: "Mesh", comm: "Comm") -> tuple[Any, Indices]:
         rows = mine[np.asarray(made.topology.original_cell_index) - start]
     else:
         # The topology knows only the joined vertices; the geometry keeps both sides of a seam.
-        check_joining(mesh, "the mesh")
+        if too_coarse(mesh):  # dolfinx would corrupt its memory
+            raise InputError("the periodic mesh is too coarse: it needs three cells a period")
         topology = create(mesh.joined_vertices[mine], 1).topology
         rows = mine[np.asarray(topology.original_cell_index) - start]
         used, nodes = np.unique(mesh.cells[rows], return_inverse=True)

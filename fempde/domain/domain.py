@@ -1,8 +1,10 @@
-"""The domain as users state it: a box, a named shape, a mesh file or a dolfinx mesh."""
+"""The domain as users state it: a box, a named shape, a mask, a mesh file or a dolfinx mesh."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from math import factorial, prod
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -11,12 +13,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Mask
 from fempde.domain.boxes import Cuts, box_counts, box_mesh
+from fempde.domain.limits import MOST_CELLS, check_size, check_unknowns
 from fempde.domain.mesh import Mesh
-from fempde.domain.shapes import SHAPES, check_shape_size, shape_mesh
+from fempde.domain.outline import Outline, trace
+from fempde.domain.shapes import SHAPES, shape_cells, shape_mesh
 from fempde.errors import InputError
 
+type FileName = str | PathLike[str]
+
+_TRIANGLES_A_SQUARE = 2.4  # equilateral ones of the same side
 _DEFAULT_CELLS = {1: 32, 2: 16, 3: 6}
 _THINNEST_LAYER = 1e-9  # of a side; cuts that are closer differ by rounding alone
 
@@ -39,14 +46,16 @@ class Domain:
     files: tuple[Path, ...] = ()
     supplied: Mesh | None = field(default=None, repr=False)
     cuts: Cuts = ()
+    outline: Outline | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         _check_whole("cells", self.cells, 1)
         _check_whole("degree", self.degree, 1, 4)
-        if self.is_box and self.cells is not None:
-            box_counts(self.bounds, self.periodic, int(self.cells), self.cuts)
-        elif self.name in SHAPES and self.cells is not None:
-            check_shape_size(self.name, int(self.cells))
+        if self.supplied is not None:
+            check_unknowns(len(self.supplied.cells), self.dimension, self.degree or 1, self.name)
+        elif self.cells is not None:
+            count, what = self._checked_count(int(self.cells)), f"{self.cells} cells a side"
+            check_unknowns(count, self.dimension, self.degree or 2, what)
 
     @staticmethod
     def box(
@@ -56,9 +65,13 @@ class Domain:
         cells: int | None = None,
         degree: int | None = None,
     ) -> "Domain":
-        """An interval, rectangle or box, given as [low, high] for each axis.
+        """An interval, rectangle or box, with sides left, right, bottom, top, back and front.
 
-        Its sides are left and right (x), bottom and top (y), back and front (z).
+        Args:
+            bounds: [low, high] for each of one to three axes.
+            periodic: Whether the box repeats, for all axes or for each.
+            cells: How many cells lie along the longest side. Left out, fempde chooses.
+            degree: The degree of the elements, from 1 to 4. Left out, fempde chooses.
         """
         ends = _box_bounds(bounds)
         flags = (
@@ -76,18 +89,63 @@ class Domain:
 
     @staticmethod
     def shape(name: str, *, cells: int | None = None, degree: int | None = None) -> "Domain":
-        """A disk, ball, annulus or lshape, which reaches from -1 to 1 along each axis."""
+        """A disk, ball, annulus or lshape, which reaches from -1 to 1 along each axis.
+
+        Args:
+            name: Which of them.
+            cells: How many cells lie across it. Left out, fempde chooses.
+            degree: The degree of the elements, from 1 to 4. Left out, fempde chooses.
+        """
         if not isinstance(name, str) or name not in SHAPES:
             raise InputError(f"there is no shape {name!r}; the shapes are {', '.join(SHAPES)}")
         dimension = SHAPES[name].dimension
         return Domain(name, dimension, np.tile([-1.0, 1.0], (dimension, 1)), cells, degree)
 
     @staticmethod
-    def read(path: str | PathLike[str], *, degree: int | None = None) -> "Domain":
-        """The mesh in a .msh, .xdmf or .vtu file, or the one that gmsh makes of a .geo file."""
+    def from_mask(
+        mask: ArrayLike | FileName,
+        pixel_size: ArrayLike = 1.0,
+        origin: ArrayLike = 0.0,
+        *,
+        cells: int | None = None,
+        degree: int | None = None,
+    ) -> "Domain":
+        """The inside of a mask's smooth outline, with the boundaries outline, holes and frame.
+
+        Args:
+            mask: An image file or an array by (row, column), zero outside the sample.
+            pixel_size: One length, or one along x (the columns) and one along y (the rows).
+            origin: The image's corner. Pixel i has its centre at origin + (i + 1/2) pixel_size.
+            cells: How many cells lie across it. Left out, fempde chooses.
+            degree: The degree of the elements, from 1 to 4. Left out, fempde chooses.
+        """
+        files: tuple[Path, ...] = ()
+        if isinstance(mask, str | PathLike):
+            from fempde.inputs.images import read_image
+
+            files = (Path(mask),)
+            mask = read_image(files[0])
+        source = f"the mask {files[0]}" if files else "the mask"
+        size, corner = _pair("pixel_size", pixel_size, 0), _pair("origin", origin, -np.inf)
+        outline = trace(_binary(mask, source), size, corner, source)
+        name, bounds = files[0].name if files else "mask", _box_bounds(outline.bounds)
+        return Domain(name, 2, bounds, cells, degree, files=files, outline=outline)
+
+    @staticmethod
+    def read(
+        path: FileName, *, tags: FileName | Sequence[FileName] = (), degree: int | None = None
+    ) -> "Domain":
+        """The mesh in a file.
+
+        Args:
+            path: A .msh, .xdmf or .vtu file, or a .geo script for gmsh to mesh.
+            tags: Further .xdmf or .vtu files, which hold the tags of its facets or cells.
+            degree: The degree of the elements, from 1 to 4. Left out, fempde chooses.
+        """
         from fempde.domain.read import read_mesh
 
-        mesh, files = read_mesh(Path(path))
+        others = [tags] if isinstance(tags, str | PathLike) else tags
+        mesh, files = read_mesh(Path(path), [Path(each) for each in others])
         return Domain(
             Path(path).name, mesh.dimension, mesh.bounds, degree=degree, files=files, supplied=mesh
         )
@@ -96,7 +154,14 @@ class Domain:
     def from_dolfinx(
         mesh: Any, facet_tags: Any = None, *, cell_tags: Any = None, degree: int | None = None
     ) -> "Domain":
-        """A dolfinx mesh, with its boundaries named by tag. Every rank of the mesh must call."""
+        """A dolfinx mesh. Every rank of the mesh must call this.
+
+        Args:
+            mesh: A `dolfinx.mesh.Mesh` with one kind of cell.
+            facet_tags: `MeshTags` of facets, whose values name the boundaries.
+            cell_tags: `MeshTags` of cells, whose values name the regions.
+            degree: The degree of the elements, from 1 to 4. Left out, fempde chooses.
+        """
         from fempde.domain.gather import gather
 
         whole = gather(mesh, facet_tags, cell_tags)
@@ -127,9 +192,11 @@ class Domain:
         return self.supplied is not None
 
     def mesh(self, cells: int | None = None, order: int = 2) -> Mesh:
-        """A mesh with `cells` along a box's longest side, or across a shape.
+        """A mesh of the domain. One that the user supplied is given as it is.
 
-        `order` is that of a shape's curved cells. A supplied mesh is given as it is.
+        Args:
+            cells: How many cells lie along a box's longest side, or across a shape or a mask.
+            order: The order of curved cells, from 1 to 4.
         """
         if self.supplied is not None:
             return self.supplied
@@ -138,7 +205,25 @@ class Domain:
         count = int(cells or self.cells or _DEFAULT_CELLS[self.dimension])
         if self.is_box:
             return _box_mesh(self.bounds.tobytes(), self.periodic, count, self.cuts)
+        self._checked_count(count)
+        if self.outline is not None:
+            from fempde.domain.outline_mesh import outline_mesh
+
+            return outline_mesh(self.outline, count, int(order))
         return shape_mesh(self.name, count, int(order))
+
+    def _checked_count(self, cells: int) -> float:
+        """About how many cells the mesh with so many a side has, unless that is too many."""
+        if self.is_box:
+            counts = box_counts(self.bounds, self.periodic, cells, self.cuts)
+            return prod(map(sum, counts)) * factorial(self.dimension)
+        if self.outline is not None:
+            short, long = sorted(np.ptp(self.bounds, axis=1).tolist())
+            count = _TRIANGLES_A_SQUARE * min(cells, MOST_CELLS) ** 2 * short / long
+        else:
+            count = shape_cells(self.name, cells)
+        check_size(count, f"the {self.name} with {cells} cells across")
+        return count
 
 
 @lru_cache(maxsize=8)
@@ -161,6 +246,30 @@ def _box_bounds(bounds: ArrayLike) -> Array:
         if not max(1e-10 * abs(low), 1e-50) < high - low < 1e50:
             raise InputError(f"{place}, which rounding cannot resolve: change the origin or units")
     return ends
+
+
+def _binary(mask: ArrayLike, source: str) -> Mask:
+    values = np.squeeze(mask)
+    if values.ndim != 2 or values.dtype.kind not in "biuf":
+        raise InputError(
+            f"{source} must be one image of numbers, but has the shape {np.shape(mask)}"
+        )
+    levels = np.unique(values[values != 0])
+    if len(levels) > 1 or not np.isfinite(levels).all():
+        raise InputError(
+            f"{source} has values from {levels[0]:g} to {levels[-1]:g} besides zero. It must be "
+            "zero outside the sample and have one value inside: threshold it, or pick one label"
+        )
+    return values != 0
+
+
+def _pair(name: str, value: ArrayLike, above: float) -> Array:
+    with suppress(TypeError, ValueError):
+        pair = np.broadcast_to(np.asarray(value, dtype=float), 2)
+        if ((above < pair) & (pair < np.inf)).all():
+            return pair
+    kind = "positive" if above == 0 else "finite"
+    raise InputError(f"{name} must be a {kind} number, or one for x and one for y, not {value!r}")
 
 
 def _check_whole(name: str, value: Any, least: int, most: float = np.inf) -> None:

@@ -62,8 +62,8 @@ def gather(mesh: Any, facet_tags: Any, cell_tags: Any) -> Mesh:
         groups = groups_by_tag([(whole(corners), whole(facet_tags.values))])
     if cell_tags is not None:
         _check_tags(cell_tags, "cell_tags", topology, dimension)
-        cells = cell_map.local_to_global(cell_tags.indices)
-        regions = groups_by_tag([(whole(cells), whole(cell_tags.values))])
+        corners = replace(block, nodes=local_nodes[cell_tags.indices]).corners
+        regions = groups_by_tag([(whole(corners), whole(cell_tags.values))])
 
     listing = Listing(points, [block], groups, regions, copies=copies)
     made = assemble(listing, _SOURCE, keep_axes=True)

@@ -32,6 +32,7 @@ def copy_script(path: Path, folder: Path, originals: dict[str, Path]) -> Path:
         raise InputError(f"{path}: a script may have at most {_MOST_BYTES:,} bytes")
     # gmsh never sees the comments, so it cannot disagree about where they end.
     text = _COMMENT_OR_STRING.sub(_blank_comment, path.read_text("utf-8-sig", "replace"))
+    text = _without_output(text)
     tokens = list(_TOKEN.finditer(text))
     words = [token[0] for token in tokens] + [""] * 3
 
@@ -70,6 +71,20 @@ def copy_script(path: Path, folder: Path, originals: dict[str, Path]) -> Path:
             copied = tokens[at].end()
     copy.write_text("".join([*pieces, text[copied:], "\n"]), "utf-8")
     return copy
+
+
+def _without_output(text: str) -> str:
+    """The script with blanks for the statements that save or print the mesh, and a last Exit."""
+    tokens = list(_TOKEN.finditer(text))
+    pieces, copied, start = [], 0, None
+    for index, token in enumerate(tokens):
+        last_exit = token[0] == "Exit" and index == len(tokens) - 2
+        if start is None and (token[0] in ("Save", "Print") or last_exit):
+            start = token.start()
+        elif start is not None and token[0] == ";":
+            pieces += [text[copied:start], " " + "\n" * text.count("\n", start, token.end())]
+            copied, start = token.end(), None
+    return "".join([*pieces, text[copied:]])
 
 
 def _danger(words: list[str], index: int) -> str | None:

@@ -1,12 +1,15 @@
 """Reads .msh files and meshes .geo files. gmsh sees only vetted copies, in an empty folder."""
 
+import atexit
 import mmap
+import os
 import pickle
 import re
+import signal
 import struct
-import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE, Popen
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -14,14 +17,17 @@ import numpy as np
 
 from fempde.arrays import Array, Indices
 from fempde.domain.geo import copy_script
-from fempde.domain.limits import MOST_CELLS, check_size
+from fempde.domain.limits import MOST_CELLS, MOST_LISTED, check_size
 from fempde.domain.listing import Block, Listing
-from fempde.domain.msh_seams import Seam, match_nodes, read_seams
+from fempde.domain.msh_seams import Seam, read_seams
+from fempde.domain.topology import matching
 from fempde.errors import InputError
 
 _MOST_SECONDS = 1800
 _HEADER = re.compile(rb"(?:\$Comments.*?\$EndComments\s+)?\$MeshFormat\s+(\S+)\s+([01])\s", re.S)
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_KINDS = ("Line", "Triangle", "Quadrilateral", "Tetrahedron", "Hexahedron", "Prism", "Pyramid")
+_idle: dict[int, Popen[bytes]] = {}  # the worker that awaits requests, by the process that made it
 
 
 def read_msh(path: Path) -> Listing:
@@ -72,9 +78,11 @@ def _check_msh(content: mmap.mmap, start: int, path: Path) -> tuple[str, bool]:
         opening = content[found.end() : found.end() + 100].ljust(16)
         counts = re.match(rb"\s*(\d+)" if version < "4" else rb"\s*\d+\s+(\d+)", opening)
         if binary and version == "4.1":
-            check_size(struct.unpack_from("=QQ", opening)[1], f"{path}, ${section}")
+            check_size(
+                struct.unpack_from("=QQ", opening)[1], f"{path}, ${section}", MOST_LISTED, "rows"
+            )
         elif counts:
-            check_size(int(counts[1]), f"{path}, ${section}")
+            check_size(int(counts[1]), f"{path}, ${section}", MOST_LISTED, "rows")
         if content.find(b"$End", found.end()) < 0:
             raise InputError(f"{path}: it ends in the middle of its ${section} section")
     return version, binary
@@ -97,29 +105,51 @@ def _name_absent_node(content: bytes, path: Path) -> None:
 
 def _run_gmsh(copy: Path, options: dict[str, float], originals: dict[str, Path]) -> dict[str, Any]:
     source, result = originals[copy.name], copy.with_name("reply")
-    try:
-        process = subprocess.run(
-            [sys.executable, "-P", Path(__file__).with_name("gmsh_worker.py"), result],
-            input=pickle.dumps((copy, options, MOST_CELLS)),
-            cwd=copy.parent,
-            capture_output=True,
-            timeout=_MOST_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise InputError(f"{source}: gmsh had not finished after {_MOST_SECONDS} s") from None
-    printed = process.stderr.decode(errors="replace")
+    if _ask_worker((copy, options, MOST_CELLS, _MOST_SECONDS)) == -signal.SIGALRM:
+        raise InputError(f"{source}: gmsh had not finished after {_MOST_SECONDS} s")
     if result.exists():
         reply = pickle.loads(result.read_bytes())
-    elif "Traceback" in printed:  # the worker failed to start: no fault of the file
-        raise RuntimeError(f"gmsh could not be run:\n{printed}")
     else:
-        errors = re.findall(r"Error *: (.*)", printed)
+        errors = re.findall(r"Error *: (.*)", copy.with_name("printed").read_text(errors="replace"))
         reply = errors[0] if errors else "it is damaged: gmsh crashed on it"
     if isinstance(reply, str):
         for name, original in originals.items():
             reply = reply.replace(str(copy.with_name(name)), str(original))
         raise InputError(f"{source}: {reply.removeprefix(f'{str(source)!r}, ')}")
     return reply
+
+
+def _ask_worker(request: tuple[Any, ...]) -> int:
+    """The exit status of the process that served the request."""
+    worker = _idle.pop(os.getpid(), None)
+    if worker is None or worker.poll() is not None:
+        worker = Popen(
+            [sys.executable, "-P", Path(__file__).with_name("gmsh_worker.py")],
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # threads do not survive a fork
+            process_group=0,
+        )
+        atexit.register(_dismiss, worker, os.getpid())
+    assert worker.stdin
+    assert worker.stdout
+    try:
+        worker.stdin.write(pickle.dumps(request))
+        worker.stdin.flush()
+        if not (status := worker.stdout.readline()):
+            raise RuntimeError(f"gmsh could not be run:\n{worker.communicate()[1].decode()}")
+    except BaseException:
+        _dismiss(worker, os.getpid())
+        raise
+    _idle[os.getpid()] = worker
+    return int(status)
+
+
+def _dismiss(worker: Popen[bytes], owner: int) -> None:
+    if os.getpid() == owner and worker.poll() is None:
+        with worker:
+            os.killpg(worker.pid, signal.SIGKILL)
 
 
 def _listing(reply: dict[str, Any], seams: list[Seam], files: tuple[Path, ...]) -> Listing:
@@ -131,24 +161,30 @@ def _listing(reply: dict[str, Any], seams: list[Seam], files: tuple[Path, ...]) 
         return np.where(tags[places] == nodes, places, -1)
 
     points, surfaces = reply["points"][order], reply["surfaces"]
-    links = [np.empty((0, 2), dtype=int), *(rows(seam.pairs) for seam in seams)]
-    # Of a transfinite surface gmsh links only the rim, so the rest is matched by position.
+    links, motions = [np.empty((0, 2), dtype=int)], []
     for seam in seams:
-        if (
-            seam.dimension == 2
-            and len(seam.affine) == 16
-            and {seam.copy, seam.master} <= surfaces.keys()
+        pairs = rows(seam.pairs)
+        links.append(pairs[(pairs >= 0).all(axis=1)])
+        copies, masters = links[-1].T
+        if whole := seam.dimension == 2 and all(
+            len(surfaces.get(tag, ())) for tag in (seam.copy, seam.master)
         ):
             copies, masters = rows(surfaces[seam.copy]), rows(surfaces[seam.master])
-            if len(copies) and len(masters):
-                matched = match_nodes(seam, points[copies], points[masters])
-                if matched is None:
-                    raise InputError(
-                        f"{files[0]}: the periodic surfaces {seam.copy} and {seam.master} "
-                        "have different meshes"
-                    )
-                links.append(np.column_stack([copies, masters[matched]]))
-    pairs = np.vstack(links)
+        if len(copies) == 0:
+            continue
+        # The shift is taken from the nodes, since gmsh does not scale its own with them.
+        turn = seam.affine.reshape(4, 4)[:3, :3] if len(seam.affine) == 16 else np.eye(3)
+        shift = points[copies].mean(axis=0) - turn @ points[masters].mean(axis=0)
+        motions.append(np.column_stack([turn, shift]))
+        # Of a transfinite surface gmsh links only the rim, so the rest is matched by position.
+        if whole and len(seam.affine) == 16:
+            matched = matching(points[copies], points[masters] @ turn.T + shift)
+            if (matched < 0).any():
+                raise InputError(
+                    f"{files[0]}: the periodic surfaces {seam.copy} and {seam.master} "
+                    "have different meshes"
+                )
+            links.append(np.column_stack([copies, masters[matched]]))
     return Listing(
         points=points,
         blocks=[
@@ -156,24 +192,16 @@ def _listing(reply: dict[str, Any], seams: list[Seam], files: tuple[Path, ...]) 
             for name, degree, nodes, places, numbers in reply["blocks"]
         ],
         groups={tag: list(map(rows, blocks)) for tag, blocks in reply["groups"].items()},
-        regions=reply["regions"],
+        regions={tag: list(map(rows, blocks)) for tag, blocks in reply["regions"].items()},
         names=reply["names"],
-        copies=pairs[(pairs >= 0).all(axis=1)],
-        turns=[seam.affine.reshape(4, 4)[:3, :3] for seam in seams if len(seam.affine) == 16],
+        copies=np.vstack(links),
+        motions=motions,
         files=files,
     )
 
 
 def _kind(name: str, source: Path) -> str:
-    if name not in (
-        "Line",
-        "Triangle",
-        "Quadrilateral",
-        "Tetrahedron",
-        "Hexahedron",
-        "Prism",
-        "Pyramid",
-    ):
+    if name not in _KINDS:
         raise InputError(f"{source}: cells of the kind {name} are not supported")
     return "interval" if name == "Line" else name.lower()
 

@@ -1,10 +1,13 @@
 """The only code that calls gmsh. It is a program, run in a process of its own.
 
 gmsh has one global state, prints, sets signal handlers, and can crash on a damaged file; none of
-that reaches the caller from here. It reads a pickled request, and pickles plain arrays.
+that reaches the caller from here. Loading it takes far longer than making a small mesh, so this
+program stays, and forks a fresh copy of itself for each request. Requests and replies are pickled.
 """
 
+import os
 import pickle
+import signal
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,13 +30,15 @@ def answer(path: Path, options: dict[str, float], most_cells: int) -> dict[str, 
         raise ValueError("it holds no cells")
     node_tags, coordinates, _ = model.mesh.getNodes()
     own_tags = element_groups(path) if path.suffix == ".msh" else None
-    facets, regions = groups(dimension - 1, own_tags), groups(dimension, own_tags)
+    # These two options act when gmsh saves a mesh.
+    scale = gmsh.option.getNumber("Mesh.ScalingFactor")
+    whole = path.suffix == ".msh" or bool(gmsh.option.getNumber("Mesh.SaveAll"))
     return {
         "node_tags": node_tags,
-        "points": coordinates.reshape(-1, 3),
-        "blocks": list(cells(dimension, saved=path.suffix == ".msh")),
-        "groups": {tag: [corners for _, corners in parts] for tag, parts in facets.items()},
-        "regions": {tag: [numbers for numbers, _ in parts] for tag, parts in regions.items()},
+        "points": scale * coordinates.reshape(-1, 3),
+        "blocks": list(cells(dimension, whole)),
+        "groups": groups(dimension - 1, own_tags),
+        "regions": groups(dimension, own_tags),
         "names": {group: model.getPhysicalName(*group) for group in model.getPhysicalGroups()},
         "seams": [
             (*entity, *model.mesh.getPeriodicNodes(*entity))
@@ -60,12 +65,12 @@ def generate(options: dict[str, float], most_cells: int) -> None:
     size *= gmsh.option.getNumber("Mesh.MeshSizeFactor")
     box = np.reshape(model.getBoundingBox(-1, -1), (2, 3))
     # Bricks in the bounding box, with room for a shape that fills little of it.
-    if size > 0 and np.prod(np.sort(box[1] - box[0])[-dimension:] / size) > 5 * most_cells:
+    if size > 0 and np.prod(np.sort(box[1] - box[0])[-dimension:] / size) > 20 * most_cells:
         raise ValueError(f"cells of size {size:.3g} would be more than the limit of {most_cells:,}")
     model.mesh.generate(dimension)
 
 
-def cells(dimension: int, saved: bool) -> Iterator[tuple[str, int, Any, Any, Any]]:
+def cells(dimension: int, whole: bool) -> Iterator[tuple[str, int, Any, Any, Any]]:
     """Each block's kind, order, nodes, reference coordinates and element numbers."""
     # Like gmsh when it saves, keep only the parts of a script that are in a group, if any are.
     grouped = {
@@ -73,7 +78,7 @@ def cells(dimension: int, saved: bool) -> Iterator[tuple[str, int, Any, Any, Any
         for group in model.getPhysicalGroups(dimension)
         for entity in model.getEntitiesForPhysicalGroup(*group)
     }
-    entities = sorted(grouped) if grouped and not saved else [-1]
+    entities = sorted(grouped) if grouped and not whole else [-1]
     for kind in model.mesh.getElementTypes(dimension):
         name, _, order, count, reference, _ = model.mesh.getElementProperties(kind)
         parts = [model.mesh.getElementsByType(kind, entity) for entity in entities]
@@ -92,9 +97,9 @@ def surface_nodes(tag: int) -> Any:
     return np.unique(np.concatenate([own, *model.mesh.getElements(2, tag)[2]]))
 
 
-def groups(dimension: int, own_tags: dict[int, int] | None) -> dict[int, list[tuple[Any, Any]]]:
-    """The numbers and the corners of the elements of each physical group, in blocks."""
-    found: dict[int, list[tuple[Any, Any]]] = {}
+def groups(dimension: int, own_tags: dict[int, int] | None) -> dict[int, list[Any]]:
+    """The corners of the elements of each physical group, in blocks."""
+    found: dict[int, list[Any]] = {}
     for _, tag in model.getPhysicalGroups(dimension):
         found[tag] = []
         for entity in model.getEntitiesForPhysicalGroup(dimension, tag):
@@ -102,9 +107,8 @@ def groups(dimension: int, own_tags: dict[int, int] | None) -> dict[int, list[tu
                 corners = nodes.reshape(len(numbers), -1)
                 corners = corners[:, : model.mesh.getElementProperties(kind)[5]]
                 if own_tags is not None:
-                    own = [own_tags[number] == tag for number in numbers.tolist()]
-                    numbers, corners = numbers[own], corners[own]
-                found[tag].append((numbers, corners))
+                    corners = corners[[own_tags[number] == tag for number in numbers.tolist()]]
+                found[tag].append(corners)
     return found
 
 
@@ -140,10 +144,30 @@ def binary_element_groups(file: BinaryIO, count: int) -> dict[int, int]:
     return found
 
 
-if __name__ == "__main__":
+def serve(path: Path, options: dict[str, float], most_cells: int, most_seconds: int) -> None:
+    """Leave the reply, and whatever gmsh prints, beside the file."""
+    os.chdir(path.parent)
+    with path.with_name("printed").open("wb") as printed:
+        for stream in (1, 2):
+            os.dup2(printed.fileno(), stream)
+    signal.alarm(most_seconds)
     reply: dict[str, Any] | str
     try:
-        reply = answer(*pickle.load(sys.stdin.buffer))
+        reply = answer(path, options, most_cells)
     except Exception as error:  # gmsh raises nothing more specific
         reply = str(error) or "gmsh cannot read it"
-    Path(sys.argv[1]).write_bytes(pickle.dumps(reply))
+    path.with_name("reply").write_bytes(pickle.dumps(reply))
+
+
+if __name__ == "__main__":
+    while True:
+        try:
+            request = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            break
+        if os.fork() == 0:
+            try:
+                serve(*request)
+            finally:
+                os._exit(0)
+        print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)

@@ -10,6 +10,9 @@ import numpy as np
 from fempde.arrays import Array, Indices
 from fempde.domain.simplex import lagrange
 
+type Groups = dict[int, list[Indices]]  # for each tag, the corners of its members, in blocks
+_UNSET = 2**63  # legacy FEniCS gives untagged entities the largest unsigned number
+
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -39,18 +42,18 @@ class Block:
 class Listing:
     points: Array
     blocks: list[Block]  # of the highest dimension only
-    groups: dict[int, list[Indices]] = field(default_factory=dict)  # tag: corners of its facets
-    regions: dict[int, list[Indices]] = field(default_factory=dict)  # tag: numbers of its cells
+    groups: Groups = field(default_factory=dict)  # of facets
+    regions: Groups = field(default_factory=dict)  # of cells
     names: dict[tuple[int, int], str] = field(default_factory=dict)  # by dimension and tag
     copies: Indices | None = None  # pairs of points that periodicity makes one
-    turns: list[Array] = field(default_factory=list)  # the linear parts of the periodic maps
+    motions: list[Array] = field(default_factory=list)  # (3, 4): x -> A x + b across each seam
     files: tuple[Path, ...] = ()
 
 
-def groups_by_tag(tagged: Iterable[tuple[Indices, np.ndarray]]) -> dict[int, list[Indices]]:
+def groups_by_tag(tagged: Iterable[tuple[Indices, np.ndarray]]) -> Groups:
     """Sort blocks of facets or cells, each with its tags, into one list of blocks a tag."""
     groups = defaultdict(list)
     for corners, tags in tagged:
-        for tag in np.unique(tags):
+        for tag in np.unique(tags[np.abs(tags) < _UNSET]):
             groups[int(tag)].append(corners[tags.ravel() == tag].astype(np.int64))
     return dict(groups)

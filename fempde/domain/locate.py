@@ -3,30 +3,29 @@
 from collections.abc import Callable
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fempde.arrays import Array, Indices
+from fempde.domain.geometry import Geometry
 from fempde.domain.nearest import Nearest
 from fempde.domain.periodic import periods
 from fempde.domain.sag import edge_curvatures, sag
 from fempde.errors import InputError
 
-if TYPE_CHECKING:
-    from fempde.domain.mesh import Mesh
-
 _BLOCK = 32_768  # points at a time, so that the work arrays stay in the cache
+_TYPED_DIGITS = 1e-5  # of the diameter: coordinates typed with six digits must pass
+_OF_THICKNESS = 1e-2  # but not by the thickness of a thin plate
 
 
 class Locator:
-    def __init__(self, mesh: "Mesh") -> None:
-        self._mesh = mesh
+    def __init__(self, mesh: Geometry, tolerance: float, coarser: "Locator | None") -> None:
+        self._mesh, self._coarser = mesh, coarser
         self._nearest = Nearest(mesh)
-        # Coordinates typed with six digits must pass, but not by the thickness of a thin plate.
         thickness = np.sort(np.diff(mesh.bounds)[:, 0])[-mesh.dimension]
-        self._slack = min(1e-5 * mesh.diameter, 1e-2 * thickness) + self._nearest.rounding
+        self._tolerance = min(_TYPED_DIGITS * mesh.diameter, _OF_THICKNESS * thickness)
+        self._tolerance += tolerance + self._nearest.rounding
 
     def locate(
         self, points: ArrayLike, describe: Callable[[int], str], strict: bool
@@ -61,7 +60,7 @@ class Locator:
         if not np.isfinite(x).all():
             first = int(np.isfinite(x).all(axis=1).argmin())
             raise InputError(f"{describe(first)}: {_written(x[first])} is not a finite position")
-        astray = (np.abs(x[:, gdim:]) > self._slack).any(axis=1)
+        astray = (np.abs(x[:, gdim:]) > self._tolerance).any(axis=1)
         if x.shape[1] < gdim or (strict and astray.any()):
             first = int(astray.argmax())
             raise InputError(
@@ -97,16 +96,15 @@ class Locator:
     def _outside(
         self, x: Array, cells: Indices, reference: Array, distances: Array
     ) -> NDArray[np.bool_]:
-        outside = distances > self._slack
+        outside = distances > self._tolerance
         if not outside.any():
             return outside
         far = np.flatnonzero(outside)
-        if self._mesh.coarser is not None:
+        if coarser := self._coarser:
             # Refinement adds no knowledge of the true boundary, and hides its curvature.
-            coarser = self._mesh.coarser._locator
             outside[far] = coarser._outside(x[far], *coarser._find(x[far]))
         else:
-            outside[far] = distances[far] > self._slack + self._gaps(cells[far], reference[far])
+            outside[far] = distances[far] > self._tolerance + self._gaps(cells[far], reference[far])
         return outside
 
     def _gaps(self, cells: Indices, reference: Array) -> Array:

@@ -46,15 +46,6 @@ def read_seams(section: bytes, version: str, binary: bool) -> list[Seam]:
     return seams
 
 
-def match_nodes(seam: Seam, copies: Array, masters: Array) -> Indices | None:
-    """Which master each copy is the image of, or None if the two sides do not match."""
-    from scipy.spatial import KDTree
-
-    affine = seam.affine.reshape(4, 4)[:3]
-    distances, nearest = KDTree(masters @ affine[:, :3].T + affine[:, 3]).query(copies)
-    return np.asarray(nearest) if np.max(distances) < 1e-6 * np.ptp(copies, axis=0).max() else None
-
-
 def _binary_seams(file: io.BytesIO) -> list[Seam]:
     def take(kind: type, count: int) -> np.ndarray:
         return np.frombuffer(file.read(count * np.dtype(kind).itemsize), kind, count)

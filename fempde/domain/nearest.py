@@ -1,26 +1,24 @@
 """The nearest point of a mesh: a quick walk from cell to cell, then a search for the rest."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fempde.arrays import Array, Indices
 from fempde.domain import simplex
+from fempde.domain.geometry import Geometry
 from fempde.domain.topology import facing
 from fempde.domain.tree import BoxTree
 
-if TYPE_CHECKING:
-    from fempde.domain.mesh import Mesh
-
 _FEW_PAIRS = 10_000  # up to here, trying every cell for every point beats setting up a walk
-_MOST_STEPS = 60
-_SEARCH_BLOCK = 4096
-_INSIDE = -1e-12
+_MOST_STEPS = 60  # of a walk; the search takes the points that are left
+_MOST_NEWTON_STEPS = 20
+_SEARCH_BLOCK = 4096  # points at a time, which bounds the memory of their candidates
+_INSIDE = -1e-12  # the least barycentric coordinate that rounding explains
 
 
 class Nearest:
-    def __init__(self, mesh: "Mesh") -> None:
+    def __init__(self, mesh: Geometry) -> None:
         self.mesh = mesh
         self.corners = mesh.points[mesh.vertices]
         self.rounding = 1e-13 * mesh.diameter + 1e-15 * float(np.abs(mesh.bounds).max())
@@ -42,11 +40,17 @@ class Nearest:
         if rest.size:
             reference[rest], distances[rest] = self._project(cells[rest], points[rest])
             rest = rest[distances[rest] > self.rounding]
-        for start in range(0, len(rest), _SEARCH_BLOCK):
-            block = rest[start : start + _SEARCH_BLOCK]
-            cells[block], reference[block], distances[block] = self._search(
-                points[block], distances[block]
+        if rest.size:
+            cells[rest], reference[rest], distances[rest] = self.search(
+                points[rest], distances[rest]
             )
+        return cells, reference, distances
+
+    def search(self, points: Array, reach: Array) -> tuple[Indices, Array, Array]:
+        """The same for points that are known to lie within `reach` of the mesh."""
+        parts = (slice(at, at + _SEARCH_BLOCK) for at in range(0, len(points), _SEARCH_BLOCK))
+        found = [self._search(points[part], reach[part]) for part in parts]
+        cells, reference, distances = map(np.concatenate, zip(*found))
         return cells, reference, distances
 
     def _try_all(self, points: Array) -> tuple[Indices, Array]:
@@ -97,7 +101,7 @@ class Nearest:
         reference, distances = self._project_straight(cells, points)
         moving = np.flatnonzero(self.bulges[cells])
         unit = np.eye(self.mesh.dimension + 1)[:, 1:]
-        for _ in range(20):
+        for _ in range(_MOST_NEWTON_STEPS):
             if moving.size == 0:
                 break
             x, jacobian = self.mesh.map_each(cells[moving], reference[moving])

@@ -1,19 +1,15 @@
 """Periodic meshes: their periods, and whether joining their seams leaves a valid mesh."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fempde.arrays import Array
+from fempde.domain.geometry import Geometry
 from fempde.domain.topology import all_edges, all_facets, facing, label_sets
-from fempde.errors import InputError
-
-if TYPE_CHECKING:
-    from fempde.domain.mesh import Mesh
 
 
-def periods(mesh: "Mesh") -> Array:
+def periods(mesh: Geometry) -> Array:
     """Independent translations (k, gdim) that carry one side of a seam onto the other."""
     basis = np.empty((0, mesh.points.shape[1]))
     if mesh.joined is None:
@@ -34,26 +30,22 @@ def periods(mesh: "Mesh") -> Array:
         basis = np.vstack([basis, shifts[np.linalg.norm(shifts, axis=1).argmin()]])
 
 
-def check_joining(mesh: "Mesh", source: str, turns: Sequence[Array] | None = None) -> None:
-    """Refuse a mesh so coarse that different edges, facets or cells get the same vertices.
+def too_coarse(mesh: Geometry, turns: Sequence[Array] | None = None) -> bool:
+    """Whether joining gives different edges, facets or cells the same vertices.
 
-    dolfinx would corrupt its memory on it. `turns` are the rotations of the seams, if known.
+    That happens under three cells a period. `turns` are the rotations of the seams, if known.
     """
     vertices = mesh.joined_vertices
     sharing = [np.bincount(label_sets(all_facets(each))[1]) for each in (vertices, mesh.vertices)]
-    if (
+    return bool(
         (np.diff(np.sort(vertices, axis=1)) == 0).any()
         or len(label_sets(vertices)[0]) < len(vertices)
         or sharing[0].max() > sharing[1].max(initial=2)
         or (turns is not None and not _joined_edges_are_copies(mesh, turns))
-    ):
-        raise InputError(
-            f"{source}: the periodic mesh is too coarse; "
-            "it needs at least three cells across each period"
-        )
+    )
 
 
-def _joined_edges_are_copies(mesh: "Mesh", turns: Sequence[Array]) -> bool:
+def _joined_edges_are_copies(mesh: Geometry, turns: Sequence[Array]) -> bool:
     ends, joined = all_edges(mesh.vertices), all_edges(mesh.joined_vertices)
     edges = (mesh.points[ends[:, 1]] - mesh.points[ends[:, 0]]) * np.sign(np.diff(joined))
     first, labels = label_sets(joined)

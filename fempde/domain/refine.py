@@ -1,18 +1,14 @@
 """Uniform refinement. The children of a curved cell fill exactly that cell."""
 
-from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fempde.arrays import Indices
+from fempde.domain.geometry import Geometry
 from fempde.domain.limits import check_size
 from fempde.domain.simplex import facet_vertices, node_weights, opposite_vertices
 from fempde.domain.topology import join_nodes, number_nodes
-
-if TYPE_CHECKING:
-    from fempde.domain.mesh import Mesh
 
 # A child is named by its corners: "01" is halfway between the parent's vertices 0 and 1.
 # Cutting the corners off a tetrahedron leaves an octahedron, with three diagonals to split along.
@@ -29,39 +25,36 @@ _PATTERNS = {
 _DIAGONALS = np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]])
 
 
-def refine(mesh: "Mesh") -> "Mesh":
+def refine(mesh: Geometry) -> Geometry:
     count, children = len(mesh.cells), 2**mesh.dimension
     check_size(count * children, "the refined mesh")
-    lattice, child_nodes, child_facets = _tables(mesh.dimension, mesh.order)
-    pattern = np.zeros(count, dtype=int)
-    if mesh.dimension == 3:  # the shortest diagonal keeps the cells from flattening
-        pattern = np.linalg.norm(_DIAGONALS @ mesh.points[mesh.vertices], axis=2).argmin(axis=1)
-
+    lattice, child_nodes, _ = _tables(mesh.dimension, mesh.order)
     first, nodes = number_nodes(mesh.vertices, lattice)
     positions = mesh.map(lattice[:, 1:] / (2 * mesh.order))[0]
-
-    def halve(facets: Indices) -> Indices:
-        cell, facet = facets.T
-        pieces = child_facets[pattern[cell], facet]
-        pieces[..., 0] += children * cell[:, None]
-        return pieces.reshape(-1, 2)
-
+    cells = nodes[np.arange(count)[:, None, None], child_nodes[_patterns(mesh, mesh.vertices)]]
     periodic = mesh.joined is not None
-    return replace(
-        mesh,
+    return Geometry(
         points=positions.reshape(-1, positions.shape[-1])[first],
-        cells=nodes[np.arange(count)[:, None, None], child_nodes[pattern]].reshape(
-            count * children, -1
-        ),
+        cells=cells.reshape(count * children, -1),
+        dimension=mesh.dimension,
+        order=mesh.order,
         joined=join_nodes(mesh.joined_vertices, lattice, first, nodes) if periodic else None,
-        boundaries={name: halve(facets) for name, facets in mesh.boundaries.items()},
-        regions={
-            name: (children * cells[:, None] + np.arange(children)).ravel()
-            for name, cells in mesh.regions.items()
-        },
-        coarser=mesh,
-        original=None,
     )
+
+
+def child_facets(mesh: Geometry, facets: Indices) -> Indices:
+    """The rows of (cell, local facet) in the refined mesh that cover these of `mesh`."""
+    cell, facet = facets.T
+    pieces = _tables(mesh.dimension, mesh.order)[2][_patterns(mesh, mesh.vertices[cell]), facet]
+    pieces[..., 0] += 2**mesh.dimension * cell[:, None]
+    return pieces.reshape(-1, 2)
+
+
+def _patterns(mesh: Geometry, vertices: Indices) -> Indices:
+    """How each cell is cut. The shortest diagonal keeps tetrahedra from flattening."""
+    if mesh.dimension < 3:
+        return np.zeros(len(vertices), dtype=int)
+    return np.linalg.norm(_DIAGONALS @ mesh.points[vertices], axis=2).argmin(axis=1)
 
 
 @cache

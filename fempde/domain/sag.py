@@ -5,28 +5,25 @@ of its length. The curvature is read from the angles between neighbouring facets
 """
 
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fempde.arrays import Array, Indices
 from fempde.domain import simplex
+from fempde.domain.geometry import Geometry
 from fempde.domain.topology import all_edges, all_facets, facing, label_sets
-
-if TYPE_CHECKING:
-    from fempde.domain.mesh import Mesh
 
 _CORNER = np.radians(55)  # a sharper bend is taken to be meant
 
 
-def edge_curvatures(mesh: "Mesh") -> Array:
+def edge_curvatures(mesh: Geometry) -> Array:
     """For each edge of each cell, the curvature of the surface or convex boundary it lies on."""
     patches = []
     if mesh.points.shape[1] > mesh.dimension:
         patches.append((mesh.vertices, _curvatures(mesh.points, mesh.vertices, None)))
     if mesh.dimension > 1 and len(mesh.exterior):
         cell, facet = mesh.exterior.T
-        facets = mesh.vertices[cell[:, None], simplex.facet_vertices(mesh.dimension)[facet]]
+        facets = mesh.facet_vertices(mesh.exterior)
         inward = _altitudes(mesh.points[mesh.vertices[cell]])[np.arange(len(cell)), facet]
         patches.append((facets, _curvatures(mesh.points, facets, inward)))
     edges = [all_edges(each) for each in (mesh.vertices, *(pieces for pieces, _ in patches))]

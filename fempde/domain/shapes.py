@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from fempde.domain.limits import MOST_CELLS, check_size
+from fempde.domain.limits import MOST_CELLS
 from fempde.domain.mesh import Mesh
 from fempde.runtime.packaged import packaged
 
@@ -15,6 +15,7 @@ class Shape:
     curved: bool = True
 
 
+_LARGEST_CELL = 0.8  # larger curved cells would turn inside out
 SHAPES = {
     "disk": Shape(2, 1.8),
     "ball": Shape(3, 2.5),
@@ -23,23 +24,21 @@ SHAPES = {
 }
 
 
-def check_shape_size(name: str, cells: int) -> None:
-    shape = SHAPES[name]
-    estimate = shape.density * min(cells, MOST_CELLS) ** shape.dimension
-    check_size(estimate, f"the {name} with {cells} cells across")
+def shape_cells(name: str, across: int) -> float:
+    """About how many cells a mesh of the shape has."""
+    return SHAPES[name].density * min(across, MOST_CELLS) ** SHAPES[name].dimension
 
 
 def shape_mesh(name: str, cells: int, order: int) -> Mesh:
-    check_shape_size(name, cells)
     return _generate(name, cells, order if SHAPES[name].curved else 1)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _generate(name: str, cells: int, order: int) -> Mesh:
     from fempde.domain.assemble import assemble
     from fempde.domain.gmsh_files import read_geo
 
-    size = min(2 / cells, 0.8)
+    size = min(2 / cells, _LARGEST_CELL)
     options = {
         "Mesh.MeshSizeMax": size,
         "Mesh.MeshSizeFromPoints": 0,  # or no cell would be larger than a tenth of the whole

@@ -1,11 +1,13 @@
-"""Which cells share which facets and nodes, worked out from vertex numbers alone."""
+"""Which cells share which facets and nodes."""
 
 from itertools import combinations
 
 import numpy as np
 
-from fempde.arrays import Indices
+from fempde.arrays import Array, Indices
 from fempde.domain.simplex import facet_vertices
+
+_SAME_PLACE = 1e-6  # of the extent; single precision and six typed digits both pass
 
 
 def set_keys(rows: Indices) -> Indices:
@@ -64,3 +66,19 @@ def join_nodes(
     """The representative of each node of `number_nodes`, once periodic vertices are joined."""
     representatives, classes = number_nodes(joined_vertices, weights)
     return nodes.ravel()[representatives][classes.ravel()[first]]
+
+
+def components(count: int, links: Indices) -> Indices:
+    """The connected component of each of `count` things, of which `links` lists pairs."""
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(len(links), dtype=bool), tuple(links.T)), shape=(count, count))
+    return csgraph.connected_components(graph, directed=False)[1]
+
+
+def matching(points: Array, others: Array) -> Indices:
+    """For each point, the row of `others` that lies in the same place, or -1."""
+    from scipy.spatial import KDTree
+
+    distances, nearest = KDTree(others).query(points)
+    return np.where(distances <= _SAME_PLACE * np.ptp(others, axis=0).max(), nearest, -1)

@@ -1,6 +1,7 @@
 """Cells in the node order of VTK, which XDMF shares."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,24 +9,45 @@ import numpy as np
 from fempde.arrays import Array, Indices
 from fempde.domain.listing import Block, Listing, groups_by_tag
 from fempde.domain.simplex import lagrange
+from fempde.domain.topology import matching
 from fempde.errors import InputError
 
 type Cells = tuple[str, Indices, dict[str, np.ndarray]]  # kind, nodes, and data by name
 
-DIMENSIONS = {
-    "point": 0,
-    "interval": 1,
-    "triangle": 2,
-    "quadrilateral": 2,
-    "tetrahedron": 3,
-    "hexahedron": 3,
-    "prism": 3,
-    "pyramid": 3,
+_KINDS = {  # the dimension, the number of corners, and the names in XDMF and meshio
+    "point": (0, 1, "point|(poly)?vertex"),
+    "interval": (1, 2, "interval|(poly)?line|edge|curve"),
+    "triangle": (2, 3, "tri(angle)?"),
+    "quadrilateral": (2, 4, "quad(rilateral)?"),
+    "tetrahedron": (3, 4, "tet(ra(hedron)?)?"),
+    "hexahedron": (3, 8, "hex(ahedron)?"),
+    "prism": (3, 6, "prism|wedge"),
+    "pyramid": (3, 5, "pyramid"),
 }
-CORNERS = dict(zip(DIMENSIONS, (1, 2, 3, 4, 4, 8, 6, 5)))
 _SERENDIPITY = (("quadrilateral", 8), ("hexahedron", 20))
 _TAG_NAMES = re.compile("physical|material|region|subdomain|marker|tags", re.I)
 _MOST_TAGS = 1000  # an array with more values numbers the cells, and does not group them
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Blocks of cells. Without `points` of its own, a grid refers to those of the mesh."""
+
+    points: Array | None
+    blocks: list[Cells]
+    files: tuple[Path, ...]
+
+    @property
+    def dimension(self) -> int:
+        return max((_KINDS[kind][0] for kind, _, _ in self.blocks), default=0)
+
+
+def cell_kind(name: str, stated_count: int, source: Path) -> tuple[str, int]:
+    """basix's name for a kind of cell such as "Triangle_6", and its number of nodes."""
+    for kind, (_, corners, names) in _KINDS.items():
+        if found := re.fullmatch(rf"(?:vtk_lagrange_)?(?:{names})_?(?P<count>\d*)", name.lower()):
+            return kind, int(found["count"] or max(stated_count, corners))
+    raise InputError(f"{source}: cells of the kind {name!r} are not supported")
 
 
 def vtk_block(kind: str, nodes: Indices, first_number: int, source: str) -> Block:
@@ -44,23 +66,46 @@ def vtk_block(kind: str, nodes: Indices, first_number: int, source: str) -> Bloc
     return Block(kind, order, nodes.astype(np.int64), reference, numbers)
 
 
-def vtk_listing(
-    points: Array, blocks: list[Cells], source: str, files: tuple[Path, ...]
-) -> Listing:
-    """Cells of the highest dimension are the mesh. Those one lower, with tags, are its groups."""
-    dimension = max((DIMENSIONS[kind] for kind, _, _ in blocks), default=0)
-    cells, facets, regions, number = [], [], [], 1
-    for kind, nodes, data in blocks:
-        tags = _tags(data, len(nodes))
-        if DIMENSIONS[kind] == dimension > 0:
-            cells.append(vtk_block(kind, nodes, number, source))
-            if tags is not None:
-                regions.append((cells[-1].numbers, tags))
-        elif DIMENSIONS[kind] == dimension - 1 and tags is not None:
-            facets.append((nodes[:, : CORNERS[kind]], tags))
+def vtk_listing(own: list[Grid], extra: list[Grid], source: Path) -> Listing:
+    """The first grid of the highest dimension is the mesh, and any grid may tag cells or facets.
+
+    `own` are the grids of the mesh's file, and `extra` those of the files of tags.
+    """
+    main = max((g for g in own if g.points is not None), key=lambda g: g.dimension, default=None)
+    if main is None or main.points is None:
+        raise InputError(f"{source}: it has no grid with a topology and a geometry")
+    cells, number = [], 1
+    for kind, nodes, _ in main.blocks:
+        if _KINDS[kind][0] == main.dimension > 0:
+            cells.append(vtk_block(kind, nodes, number, str(source)))
         number += len(nodes)
-    points = np.asarray(points, dtype=float)
-    return Listing(points, cells, groups_by_tag(facets), groups_by_tag(regions), files=files)
+
+    points = np.asarray(main.points, dtype=float)
+    tagged: dict[int, list[tuple[Indices, np.ndarray]]] = {0: [], 1: []}  # by codimension
+    for grid in own + extra:
+        for kind, nodes, data in grid.blocks:
+            codimension, tags = main.dimension - _KINDS[kind][0], _tags(data, len(nodes))
+            if codimension in tagged and tags is not None:
+                corners = _renumbered(nodes[:, : _KINDS[kind][1]], grid.points, points)
+                if corners is not None:
+                    tagged[codimension].append((corners, tags))
+                elif grid in extra:
+                    raise InputError(f"{grid.files[0]}: its points are not those of {source}")
+    for path in {grid.files[0] for grid in extra}:
+        blocks = [block for grid in extra if grid.files[0] == path for block in grid.blocks]
+        if all(_tags(data, len(nodes)) is None for _, nodes, data in blocks):
+            raise InputError(f"{path}: it has no tags, which are one whole number for each cell")
+    files = tuple(dict.fromkeys(file for grid in own + extra for file in grid.files))
+    return Listing(points, cells, groups_by_tag(tagged[1]), groups_by_tag(tagged[0]), files=files)
+
+
+def _renumbered(corners: Indices, own: Array | None, points: Array) -> Indices | None:
+    """Rows of `own` as the rows of `points` that lie in the same places, if all have one."""
+    if own is None or np.array_equal(own, points, equal_nan=True):
+        return corners
+    own, points = (np.pad(np.nan_to_num(x), ((0, 0), (0, 3)))[:, :3] for x in (own, points))
+    rows = matching(own, points).take(corners, mode="clip")
+    return None if (rows < 0).any() else rows
 
 
 def _tags(data: dict[str, np.ndarray], count: int) -> np.ndarray | None:

@@ -8,35 +8,30 @@ from tempfile import NamedTemporaryFile
 
 import numpy as np
 
-from fempde.domain.limits import check_size
-from fempde.domain.listing import Listing
-from fempde.domain.vtk_cells import vtk_listing
+from fempde.domain.limits import MOST_LISTED, check_size
+from fempde.domain.vtk_cells import Grid, cell_kind
 from fempde.errors import InputError
 
 _VERSION = re.compile(rb'(<VTKFile[^>]*version=)"[^"]*"')
-_KINDS = {
-    "vertex": "point",
-    "line": "interval",
-    "curve": "interval",
-    "triangle": "triangle",
-    "quad": "quadrilateral",
-    "quadrilateral": "quadrilateral",
-    "tetra": "tetrahedron",
-    "tetrahedron": "tetrahedron",
-    "hexahedron": "hexahedron",
-    "wedge": "prism",
-    "pyramid": "pyramid",
-}
+# VTK's bricks list their corners axis by axis, and not around each face.
+_BRICKS = {"pixel": ("quad", [0, 1, 3, 2]), "voxel": ("hexahedron", [0, 1, 3, 2, 4, 5, 7, 6])}
 
 
-def read_vtu(path: Path) -> Listing:
+def read_vtu(path: Path) -> list[Grid]:
     import meshio
+
+    # meshio 5.3 lacks the bricks in its tables.
+    meshio._vtk_common.vtk_to_meshio_type |= {8: "pixel", 11: "voxel"}
+    meshio._common.num_nodes_per_cell |= {"pixel": 4, "voxel": 8}
+    meshio._mesh.topological_dimension |= {"pixel": 2, "voxel": 3}
 
     with path.open("rb") as file:
         opening = file.read(65536)
     if b"UnstructuredGrid" not in opening:
         raise InputError(f"{path}, line 1: not a VTK unstructured grid")
-    check_size(sum(map(int, re.findall(rb'NumberOfCells="\s*(\d+)', opening))), str(path))
+    check_size(
+        sum(map(int, re.findall(rb'NumberOfCells="\s*(\d+)', opening))), str(path), MOST_LISTED
+    )
     try:
         with NamedTemporaryFile() as copy, contextlib.redirect_stderr(io.StringIO()) as warnings:
             # meshio refuses the version 2 that ParaView and dolfinx write, though it reads alike.
@@ -51,11 +46,11 @@ def read_vtu(path: Path) -> Listing:
 
     blocks = []
     for index, block in enumerate(grid.cells):
-        name = block.type.removeprefix("VTK_LAGRANGE_").lower().rstrip("0123456789")
-        if name == "polygon" and block.data.shape[1] in (3, 4):
-            name = "triangle" if block.data.shape[1] == 3 else "quad"
-        if name not in _KINDS:
-            raise InputError(f"{path}: cells of the kind {block.type} are not supported")
-        data = {name: np.asarray(values[index]) for name, values in grid.cell_data.items()}
-        blocks.append((_KINDS[name], block.data, data))
-    return vtk_listing(grid.points, blocks, str(path), (path,))
+        name, nodes = block.type, block.data
+        if name == "polygon" and nodes.shape[1] in (3, 4):
+            name = "triangle" if nodes.shape[1] == 3 else "quad"
+        elif name in _BRICKS:
+            name, nodes = _BRICKS[name][0], nodes[:, _BRICKS[name][1]]
+        data = {key: np.asarray(values[index]) for key, values in grid.cell_data.items()}
+        blocks.append((cell_kind(name, 0, path)[0], nodes, data))
+    return [Grid(grid.points, blocks, (path,))]

@@ -1,4 +1,8 @@
-"""Reads XDMF files. meshio takes only those of one grid, and dolfinx writes tags as a second."""
+"""Reads XDMF files.
+
+meshio takes only files of one grid, where dolfinx and FEniCS write tags as a second. dolfinx takes
+no grid of mixed cells.
+"""
 
 from math import prod
 from pathlib import Path
@@ -7,73 +11,51 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from fempde.domain.limits import MOST_CELLS, check_size
-from fempde.domain.listing import Listing
-from fempde.domain.vtk_cells import CORNERS, DIMENSIONS, Cells, vtk_listing
+from fempde.domain.limits import MOST_LISTED, check_size
+from fempde.domain.vtk_cells import Cells, Grid, cell_kind
 from fempde.errors import InputError
 
-_KINDS = {name: name for name in CORNERS} | {
-    "polyvertex": "point",
-    "polyline": "interval",
-    "edge": "interval",
-    "tri": "triangle",
-    "quad": "quadrilateral",
-    "tet": "tetrahedron",
-    "hex": "hexahedron",
-    "wedge": "prism",
-}
-_MIXED = {
-    1: "polyvertex",
-    2: "polyline",
-    4: "triangle",
-    5: "quadrilateral",
-    6: "tetrahedron",
-    7: "pyramid",
-    8: "wedge",
-    9: "hexahedron",
-    34: "edge_3",
-    35: "quadrilateral_9",
-    36: "triangle_6",
-    37: "quadrilateral_8",
-    38: "tetrahedron_10",
-    48: "hexahedron_20",
-    50: "hexahedron_27",
-}
 
-
-def read_xdmf(path: Path) -> Listing:
-    """The first grid of the highest dimension, with the tags of every grid of its facets."""
+def read_xdmf(path: Path) -> list[Grid]:
     try:
         root = ElementTree.parse(path).getroot()
     except ElementTree.ParseError as error:
         raise InputError(f"{path}, line {error.position[0]}: not XDMF ({error})") from None
-    files = [path]
-    grids = [grid for grid in root.iter("Grid") if grid.find("Topology") is not None]
+    grids = []
     try:
-        listed = [(grid, _cells(grid, files)) for grid in grids]
-        placed = [(grid, blocks) for grid, blocks in listed if grid.find("Geometry") is not None]
-        if not placed:
-            raise ValueError("it has no grid with a topology and a geometry")
-        main, blocks = max(placed, key=lambda pair: _dimension(pair[1]))
-        points = _points(main, files)
-        for grid, facets in listed:
-            if _dimension(facets) == _dimension(blocks) - 1 and (
-                grid.find("Geometry") is None or np.array_equal(_points(grid, files), points)
-            ):
-                blocks = blocks + facets
+        _follow_references(root)
+        for grid in root.iter("Grid"):
+            if grid.find("Topology") is not None:
+                files = [path]
+                blocks, points = _cells(grid, files), _points(grid, files)
+                grids.append(Grid(points, blocks, tuple(files)))
     except InputError:
         raise
-    except (ValueError, KeyError, IndexError, OSError) as error:
+    except (ValueError, KeyError, IndexError, OSError, SyntaxError) as error:
         raise InputError(f"{path}: {error}") from None
-    return vtk_listing(points, blocks, str(path), tuple(dict.fromkeys(files)))
+    if not grids:
+        raise InputError(f"{path}: it has no grid with a topology")
+    return grids
 
 
-def _dimension(blocks: list[Cells]) -> int:
-    return max((DIMENSIONS[kind] for kind, _, _ in blocks), default=0)
+def _follow_references(root: Element) -> None:
+    """Give each element with a Reference the content of the one that its XPath names."""
+    for element in root.findall(".//*[@Reference]"):
+        reference = element.attrib["Reference"]
+        xpath = ((element.text or "") if reference == "XML" else reference).strip()
+        target = root.find("." + xpath.removeprefix("/Xdmf"))
+        if (
+            target is None
+            or any(each is element for each in target.iter())
+            or target.find(".//Grid") is not None
+        ):
+            raise ValueError(f"the reference {xpath} leads nowhere")
+        element.attrib, element.text, element[:] = target.attrib, target.text, list(target)
 
 
-def _points(grid: Element, files: list[Path]) -> np.ndarray:
-    geometry = grid.findall("Geometry")[0]
+def _points(grid: Element, files: list[Path]) -> np.ndarray | None:
+    if (geometry := grid.find("Geometry")) is None:
+        return None
     layout = geometry.get("GeometryType", geometry.get("Type", "XYZ")).upper()
     if layout in ("X_Y", "X_Y_Z"):
         return np.column_stack([_values(item, files) for item in geometry.findall("DataItem")])
@@ -85,9 +67,9 @@ def _points(grid: Element, files: list[Path]) -> np.ndarray:
 def _cells(grid: Element, files: list[Path]) -> list[Cells]:
     topology = grid.findall("Topology")[0]
     name = topology.get("TopologyType", topology.get("Type", "")).lower()
-    check_size(int(topology.get("NumberOfElements", 0)), str(files[0]))
+    check_size(int(topology.get("NumberOfElements", 0)), str(files[0]), MOST_LISTED)
     if name != "mixed":
-        kind, count = _kind(name, int(topology.get("NodesPerElement", 0)))
+        kind, count = cell_kind(name, int(topology.get("NodesPerElement", 0)), files[0])
     nodes = _values(topology.find("DataItem"), files).astype(np.int64)
     nodes -= int(topology.get("BaseOffset", 0))
     data = {
@@ -99,12 +81,18 @@ def _cells(grid: Element, files: list[Path]) -> list[Cells]:
     if name != "mixed":
         return [(kind, nodes.reshape(-1, count), data)]
 
+    from meshio.xdmf.common import xdmf_idx_to_meshio_type
+
+    kinds: dict[tuple[int, int], tuple[str, int]] = {}
     # Each cell is its type's code, then for points and lines their number, then its nodes.
     starts: dict[tuple[str, int], list[tuple[int, int]]] = {}
     stream, at, cell = nodes.tolist(), 0, 0
     while at < len(stream):
         code, counted = stream[at], stream[at] in (1, 2)
-        kind, count = _kind(_MIXED.get(code, f"code {code}"), stream[at + 1] if counted else 0)
+        key = code, stream[at + 1] if counted else 0
+        if key not in kinds:
+            kinds[key] = cell_kind(xdmf_idx_to_meshio_type.get(code, str(code)), key[1], files[0])
+        kind, count = kinds[key]
         starts.setdefault((kind, count), []).append((cell, at + 1 + counted))
         at, cell = at + 1 + counted + count, cell + 1
     blocks: list[Cells] = []
@@ -113,13 +101,6 @@ def _cells(grid: Element, files: list[Path]) -> list[Cells]:
         own = {name: values[cells] for name, values in data.items()}
         blocks.append((kind, nodes[first[:, None] + np.arange(count)], own))
     return blocks
-
-
-def _kind(name: str, stated_count: int) -> tuple[str, int]:
-    family, _, count = name.partition("_")
-    if family not in _KINDS or stated_count < 0:
-        raise ValueError(f"cells of the kind {name!r} are not supported")
-    return _KINDS[family], int(count or stated_count or CORNERS[_KINDS[family]])
 
 
 def _values(item: Element | None, files: list[Path]) -> np.ndarray:
@@ -139,8 +120,7 @@ def _values(item: Element | None, files: list[Path]) -> np.ndarray:
         with h5py.File(files[-1], "r") as store:
             if not isinstance(store.get(dataset), h5py.Dataset):
                 raise ValueError(f"{files[-1]} has no data set {dataset}")
-            if store[dataset].size > 30 * MOST_CELLS:
-                raise ValueError(f"{dataset} is too large for the limit of {MOST_CELLS:,} cells")
+            check_size(store[dataset].size, f"{files[-1]}, {dataset}", 4 * MOST_LISTED, "numbers")
             values = np.ravel(store[dataset])
     else:
         raise ValueError(f"data in the format {storage} are not supported; use XML or HDF")

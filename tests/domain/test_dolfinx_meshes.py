@@ -67,7 +67,10 @@ def test_a_torus_of_two_cells_a_side_never_reaches_dolfinx():
 def test_a_users_mesh_keeps_its_tags_and_comes_back(kind, facet_corners, exterior_measure):
     own = meshes.create_unit_cube(WORLD, 2, 3, 2, meshes.CellType[kind])
     top = meshes.locate_entities_boundary(own, 2, lambda x: np.isclose(x[1], 1))
-    mesh = Domain.from_dolfinx(own, meshes.meshtags(own, 2, np.sort(top), 7)).mesh()
+    left = meshes.locate_entities_boundary(own, 2, lambda x: np.isclose(x[0], 0))
+    values = np.repeat(np.int32([7, 1]), [len(top), len(left)])
+    tags = meshes.meshtags(own, 2, np.r_[top, left][::-1].copy(), values[::-1].copy())  # unsorted
+    mesh = Domain.from_dolfinx(own, tags).mesh()
     assert (mesh.measure, exterior_measure(mesh)) == pytest.approx((1, 6))
     assert exterior_measure(mesh, mesh.boundaries["7"]) == pytest.approx(1)
     assert facet_corners(mesh, mesh.boundaries["7"])[..., 1] == pytest.approx(1)

@@ -99,6 +99,35 @@ def test_a_transfinite_cube_is_periodic_across_its_faces_too(saved):
     assert (mesh.vertex_count, len(mesh.exterior), mesh.measure) == (27, 0, pytest.approx(1))
 
 
+@pytest.mark.parametrize("cells", [1, 2])
+@pytest.mark.parametrize("dimension", [2, 3])
+def test_a_coarse_periodic_mesh_is_refined_until_it_can_be_joined(saved, dimension, cells):
+    square = """Rectangle(1) = {0, 0, 0, 1, 1}; Physical Surface("all") = {1};
+        Periodic Curve{2} = {4} Translate{1, 0, 0};
+        Physical Curve("wall") = {1, 3}; Physical Curve("seam") = {2};"""
+    cube = """Box(1) = {0, 0, 0, 1, 1, 1}; Physical Volume("all") = {1};
+        Periodic Surface{2} = {1} Translate{1, 0, 0}; Periodic Surface{4} = {3} Translate{0, 1, 0};
+        Physical Surface("wall") = {5, 6}; Physical Surface("seam") = {1:4};
+        Transfinite Volume{:}; Recombine Surface{:};"""
+    mesh = saved(f"""{square if dimension == 2 else cube}
+        Transfinite Curve{{:}} = {cells + 1}; Transfinite Surface{{:}};
+        Mesh.SaveAll = 1; Mesh.ScalingFactor = 2;""")
+    assert (mesh.measure, mesh.vertex_count) == (
+        pytest.approx(2**dimension),
+        5 * 4 ** (dimension - 1),
+    )
+    assert list(mesh.distinct_boundaries) == ["wall (2)"]
+    assert len(mesh.boundaries["wall"]) == len(mesh.exterior) == (8 if dimension == 2 else 64)
+    assert len(mesh.regions["all"]) == len(mesh.cells)
+
+
+def test_a_ring_of_two_cells_is_refined(tmp_path):
+    nodes, cells = ["1 0 0 0", "2 1 0 0", "3 2 0 0"], ["1 2 0 1 1 2", "1 2 0 1 2 3"]
+    seam = "$Periodic\n1\n0 2 1\n1\n3 1\n$EndPeriodic\n"
+    mesh = Domain.read(msh(tmp_path, nodes, cells, seam)).mesh()
+    assert (mesh.vertex_count, len(mesh.exterior), mesh.measure) == (4, 0, pytest.approx(2))
+
+
 def test_an_untidy_file_gives_the_clean_mesh(tmp_path, exterior_measure):
     nodes = [*SQUARE, "20 2 0 0", "21 1.2 0.2 0", "30 9 9 9", "31 nan 0 0"]
     cells = [*TRIANGLES, "2 2 2 1 1 2 3", "3 2 1 1 2 20 21 3"]  # one twice; one with a dent
@@ -115,14 +144,8 @@ def test_an_untidy_file_gives_the_clean_mesh(tmp_path, exterior_measure):
     [
         ([*SQUARE[:3], "4 2 2 0"], TRIANGLES, "", "cell 2, near .* no area"),
         ([*SQUARE[:3], "4 nan 1 0"], TRIANGLES, "", "cell 2 has a node at .nan"),
-        (SQUARE[:3], TRIANGLES, "", "element 2 refers to node 4"),
+        (SQUARE[:3], TRIANGLES, "", "(element|cell) 2 refers to (a )?node"),
         (SQUARE, ["15 2 1 1 1"], "", "no cells"),
-        (
-            ["1 0 0 0", "2 1 0 0", "3 2 0 0"],
-            ["15 2 0 1 1", "15 2 0 2 3", "1 2 0 1 1 2", "1 2 0 1 2 3"],
-            "$Periodic\n1\n0 2 1\n1\n3 1\n$EndPeriodic\n",
-            "too coarse",
-        ),
     ],
 )
 def test_a_faulty_mesh_is_refused(tmp_path, nodes, elements, more, cause):

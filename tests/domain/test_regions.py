@@ -1,6 +1,7 @@
 import meshio
 import numpy as np
 import pytest
+from dolfinx import io
 from dolfinx import mesh as meshes
 from mpi4py import MPI
 
@@ -36,6 +37,11 @@ def test_cell_tags_of_dolfinx_are_regions_in_any_order_and_in_xdmf(tmp_path, kin
     mesh = Domain.from_dolfinx(own, cell_tags=backwards).mesh()
     assert mesh.regions["3"].tolist() == left_of(mesh, 0.25)
     assert len(mesh.regions["8"]) == 18
+    with io.XDMFFile(own.comm, tmp_path / "a.xdmf", "w") as file:
+        file.write_mesh(own)
+        file.write_meshtags(meshes.meshtags(own, 2, cells, values), own.geometry)
+    mesh = Domain.read(tmp_path / "a.xdmf").mesh()
+    assert mesh.regions["3"].tolist() == left_of(mesh, 0.25)
     with pytest.raises(InputError, match="another mesh"):
         Domain.from_dolfinx(meshes.create_unit_square(MPI.COMM_SELF, 2, 2), cell_tags=backwards)
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from fempde.domain.domain import Domain
@@ -16,6 +17,38 @@ def test_a_script_is_meshed_with_the_files_that_it_includes(tmp_path):
     assert domain.mesh().measure == pytest.approx(2)
     assert "Return System" in domain.mesh().boundaries
     assert [path.name for path in domain.files] == ["a.geo", "plate.geo"]
+
+
+def test_a_script_gives_the_mesh_that_gmsh_would_save_and_saves_nothing(tmp_path):
+    script = f"""{PLATE} Disk(2) = {{5, 5, 0, 1}}; Physical Surface(1) = {{1}};
+        Mesh.ElementOrder = 2; Mesh.ScalingFactor = 1e-3; Mesh.SaveAll = EVERY;
+        Mesh 2; Save "{tmp_path / "plate.msh"}"; Exit;"""
+    for every in (0, 1):
+        (tmp_path / "a.geo").write_text(script.replace("EVERY", str(every)))
+        area = Domain.read(tmp_path / "a.geo").mesh().measure
+        assert area == pytest.approx(1e-6 * (2 + every * np.pi), rel=0.002)
+    assert [path.name for path in tmp_path.iterdir()] == ["a.geo"]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "Rectangle(2) = {2, 0, 0, 1, 1};",
+        "Rectangle(2) = {2, 0.123, 0, 1, 0.5};",
+        "Disk(2) = {1, 0.5, 0, 0.1};",
+    ],
+)
+def test_parts_that_touch_or_overlap_must_be_fused(tmp_path, other):
+    (tmp_path / "a.geo").write_text(PLATE + other)
+    with pytest.raises(InputError, match=r"touch or overlap.*BooleanFragments"):
+        Domain.read(tmp_path / "a.geo")
+    (tmp_path / "a.geo").write_text(PLATE + other + "BooleanFragments{Surface{:}; Delete;}{}")
+    assert Domain.read(tmp_path / "a.geo").mesh().notes == ()
+
+
+def test_parts_with_a_narrow_gap_are_noted(tmp_path):
+    (tmp_path / "a.geo").write_text(PLATE + "Rectangle(2) = {2.001, 0, 0, 1, 1};")
+    assert "in 2 pieces" in Domain.read(tmp_path / "a.geo").mesh().notes[0]
 
 
 def test_a_sector_that_repeats_by_rotation_is_joined(tmp_path):
@@ -38,7 +71,7 @@ def test_a_sector_that_repeats_by_rotation_is_joined(tmp_path):
         'System "touch MARK";',
         '/* " */ SystemCall "touch MARK"; // "',
         'Printf("x") >> "MARK";',
-        'Mesh 2; Save "MARK";',
+        'Printf("x") Save "a.msh"; > "MARK";',
         'General.LogFileName = "MARK";',
         "Field[1] = ExternalProcess;",
         'S2N[StrCat("Sys", "tem")] "touch MARK";',

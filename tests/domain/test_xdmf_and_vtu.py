@@ -60,10 +60,66 @@ def test_curved_vtu_from_dolfinx_loads(tmp_path, name):
     assert Domain.read(next(tmp_path.glob("*.vtu"))).mesh().measure == pytest.approx(mesh.measure)
 
 
-def test_cells_that_touch_without_sharing_nodes_are_noted(tmp_path):
-    cells = [("triangle", [[0, 1, 2], [3, 4, 5]])]
-    meshio.write(tmp_path / "a.vtu", meshio.Mesh(POINTS[[0, 1, 2, 0, 2, 3]], cells))
-    assert "not connected" in Domain.read(tmp_path / "a.vtu").mesh().notes[0]
+def test_a_slit_must_have_a_name(tmp_path):
+    points = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [-1, 0, 0], [0, -1, 0], [1, 0, 0]], float)
+    cells = [("triangle", [[0, 1, 2], [0, 2, 3], [0, 3, 4], [0, 4, 5]])]
+    meshio.write(tmp_path / "a.vtu", meshio.Mesh(points, cells))
+    with pytest.raises(InputError, match=r"near \(0.5, 0\) without sharing"):
+        Domain.read(tmp_path / "a.vtu")
+    cells.append(("line", [[0, 1], [0, 5]]))
+    meshio.write(tmp_path / "a.vtu", meshio.Mesh(points, cells, cell_data={"t": [[1] * 4, [2, 2]]}))
+    assert "slit" in Domain.read(tmp_path / "a.vtu").mesh().notes[0]
+
+
+@pytest.mark.parametrize("suffix", ["xdmf", "vtu"])
+def test_tags_may_be_in_a_second_file_with_its_own_points(tmp_path, suffix, facet_corners):
+    path, tags = tmp_path / f"mesh.{suffix}", tmp_path / f"facets.{suffix}"
+    meshio.write(path, meshio.Mesh(POINTS, [("triangle", [[0, 1, 2], [0, 2, 3]])]))
+    line = {"cells": [("line", [[0, 1]])], "cell_data": {"name_to_read": [[6]]}}
+    meshio.write(tags, meshio.Mesh(POINTS[[3, 2]], **line))
+    domain = Domain.read(path, tags=tags)
+    assert facet_corners(domain.mesh(), domain.mesh().boundaries["6"]).tolist() == [
+        [[1, 1], [0, 1]]
+    ]
+    assert tags in domain.files
+    meshio.write(tags, meshio.Mesh(POINTS[[3, 2]] + 0.5, **line))
+    with pytest.raises(InputError, match=r"facets.*not those of"):
+        Domain.read(path, tags=tags)
+
+
+def test_legacy_xdmf_refers_to_its_geometry(tmp_path):
+    def grid(kind, count, nodes, geometry, tags):
+        return f"""<Grid><Topology TopologyType="{kind}" NodesPerElement="{count}">
+            <DataItem>{nodes}</DataItem></Topology>{geometry}
+            <Attribute Name="f" Center="Cell"><DataItem>{tags}</DataItem></Attribute></Grid>"""
+
+    points = '<Geometry GeometryType="XY"><DataItem>0 0 1 0 1 1 0 1</DataItem></Geometry>'
+    reference = '<Geometry Reference="XML">/Xdmf/Domain/Grid/Geometry</Geometry>'
+    grids = [
+        grid("Triangle", 3, "0 1 2 0 2 3", points, "0.5 0.5"),
+        grid("PolyLine", 2, "0 1 0 2", reference, f"3 {2**64 - 1}"),
+        grid("Triangle", 3, "3 2 0", reference, "9"),
+    ]
+    (tmp_path / "a.xdmf").write_text(f"<Xdmf><Domain>{''.join(grids)}</Domain></Xdmf>")
+    mesh = Domain.read(tmp_path / "a.xdmf").mesh()
+    assert (list(mesh.boundaries), mesh.regions["9"].tolist(), mesh.notes) == (["3"], [1], ())
+
+
+@pytest.mark.parametrize(("code", "dimension"), [(8, 2), (11, 3)], ids=["pixel", "voxel"])
+def test_bricks_of_vtk_load(tmp_path, code, dimension):
+    count = 2**dimension
+    points = np.indices((2, 2, 2)).reshape(3, -1)[::-1].T[:count] * [2.0, 3, 1]
+
+    def array(name, kind, values, more=""):
+        text = " ".join(map(str, np.ravel(values)))
+        return f'<DataArray type="{kind}" Name="{name}" format="ascii" {more}>{text}</DataArray>'
+
+    (tmp_path / "a.vtu").write_text(f"""<VTKFile type="UnstructuredGrid" version="0.1">
+        <UnstructuredGrid><Piece NumberOfPoints="{count}" NumberOfCells="1">
+        <Points>{array("Points", "Float64", points, 'NumberOfComponents="3"')}</Points>
+        <Cells>{array("connectivity", "Int64", range(count))}{array("offsets", "Int64", count)}
+        {array("types", "UInt8", code)}</Cells></Piece></UnstructuredGrid></VTKFile>""")
+    assert Domain.read(tmp_path / "a.vtu").mesh().measure == pytest.approx(6)
 
 
 def test_damaged_files_are_refused_with_the_cause(tmp_path):
