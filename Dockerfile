@@ -19,6 +19,7 @@ ENV PATH=/opt/fempde/.env/bin:$PATH \
     NUMBA_CPU_NAME=generic \
     NUMBA_CACHE_DIR=/var/cache/fempde/numba \
     MPLCONFIGDIR=/var/cache/fempde/matplotlib \
+    XDG_CACHE_HOME=/var/cache/fempde \
     HOME=/tmp
 
 COPY LICENSE README.md ./

@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fempde.runtime.caches import provide_caches
+
 __version__ = "0.1.0"
+
+provide_caches()
 
 if TYPE_CHECKING:
     from fempde import spde as spde

@@ -1,4 +1,5 @@
 import ast
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ LAYERS = [
     *("errors", "arrays", "runtime", "inputs", "domain", "pde", "bayes", "model"),
     *("spde", "report", "results", "inference", "efficiency", "workflows", "cli"),
 ]
+FREE_OF_CIRCLES = [layer for layer in LAYERS if layer not in ("domain", "pde", "results")]
 
 
 def imported_modules(path):
@@ -43,3 +45,20 @@ def test_imports_run_one_way(layer):
 def test_the_sampler_knows_nothing_of_finite_elements():
     modules = {module for path in files_of("bayes") for module in imported_modules(path)}
     assert not [m for m in modules if m.startswith(("dolfinx", "fempde.pde", "fempde.domain"))]
+
+
+def module_name(path):
+    return ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+@pytest.mark.parametrize("layer", FREE_OF_CIRCLES)
+def test_no_modules_import_one_another_in_a_circle(layer):
+    """Imports inside functions and under TYPE_CHECKING count too."""
+    paths = {module_name(path): path for path in files_of(layer)}
+    graph = {
+        name: {
+            each if each in paths else each.rpartition(".")[0] for each in imported_modules(path)
+        }
+        for name, path in paths.items()
+    }
+    assert paths.keys() <= set(TopologicalSorter(graph).static_order())  # or CycleError names it

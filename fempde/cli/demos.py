@@ -80,8 +80,7 @@ def _named(name: str) -> Demo:
 
 
 def _start(chosen: Demo, folder: Path, seed: int) -> list[str]:
-    from fempde.runtime.files import write_bytes
-    from fempde.runtime.job import require_writable
+    from fempde.runtime.files import require_writable, write_bytes
 
     require_writable(folder)
     contents = {folder / "problem.toml": chosen.path.read_bytes()}
@@ -101,8 +100,7 @@ def _readings(chosen: Demo, seed: int) -> bytes:
     from mpi4py import MPI
 
     from fempde.inputs.problem_file import read_problem_file
-    from fempde.workflows.from_file import domain_of, simulated
+    from fempde.workflows.commands import starting_readings
 
     file = read_problem_file(chosen.path, data_must_exist=False)
-    readings = simulated(file, domain_of(file.domain), seed, MPI.COMM_SELF)
-    return readings.to_frame().to_csv(index=False, lineterminator="\n").encode()
+    return starting_readings(file, MPI.COMM_SELF, seed=seed)

@@ -1,130 +1,152 @@
-"""The folder of results, with a record of which files fempde wrote there, and from what.
+"""The folder of results, which one run at a time may use.
 
 A file is fempde's to replace only while its hash is the recorded one. Every other is the user's.
+Nothing is removed until what replaces it is whole, with or without --force.
 """
 
-import json
+from __future__ import annotations
+
 import os
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from fempde import __version__
-from fempde.cli.request import Request, file_hash
+from fempde.cli import format_1
+from fempde.cli.record import Record, Written
+from fempde.cli.request import Request, members
 from fempde.errors import InputError
-from fempde.results.base import Result
-from fempde.runtime.checkpoint import differences
-from fempde.runtime.files import write_json
-from fempde.runtime.job import require_writable
+from fempde.runtime.checkpoint import Checkpoint, State
+from fempde.runtime.files import files_under, keep_copy, move_in, require_writable, staging
+from fempde.runtime.fingerprint import differences
+from fempde.runtime.lock import exclusive
 
-
-@dataclass
-class Record:
-    inputs: dict[str, str] = field(default_factory=dict)
-    goal: str = ""
-    written: list[list[str]] = field(default_factory=list)  # pairs of a name and a hash
-    text: str | None = None  # the short summary, once the run has finished
+if TYPE_CHECKING:
+    from fempde.results.base import Result
 
 
 class Folder:
-    """For the lead rank alone."""
+    """For the lead rank alone. `notes` gathers what the user should hear about its files."""
 
-    def __init__(self, path: Path, request: Request) -> None:
-        self.path, self.request = path, request
-        self.checkpoint = path / "checkpoint.npz"
+    def __init__(self, path: Path, request: Request, *, force: bool) -> None:
+        self.path, self.request, self.force = path, request, force
+        self.checkpoint = _FolderCheckpoint(self)
+        self.inputs: dict[str, str] = {}
+        self.notes: list[str] = []
+        self.record = Record()
+        self.committed = False  # whether the record, and any checkpoint, are this run's
+        self._goal = ""
         self._record_file = path / ".fempde.json"
-        self._staging = path / ".partial-results"
-        self._record = Record()
-        self._is_new = False
 
-    def claim(self, hashes: dict[Path, str], *, force: bool) -> bool:
-        """Prepares for the request, or refuses it. Gives whether its result is here already."""
-        inputs = {"the version of fempde": __version__, **self.request.digests(hashes)}
-        goal = self.request.aim(hashes)
-        with suppress(OSError, ValueError, TypeError):
-            self._record = Record(**json.loads(self._record_file.read_text()))
-        before, ours = self._record, self._ours()
-        finished = before.text is not None and self.path / "summary.json" in ours
-        whole = finished and all((self.path / name).exists() for name, _ in before.written)
-        if whole and not force and (before.inputs, before.goal) == (inputs, goal):
-            return True
-
-        self._is_new = not os.path.lexists(self.path)
-        require_writable(self.path)
-        if self.checkpoint.exists() and not before.inputs:
-            raise self._in_the_way(self.checkpoint)
-        self._require_free(["summary.json", *self.request.writes], ours)
-        if force:
-            self._remove([self.checkpoint, *ours])
-        elif before.inputs != inputs and (ours or self.checkpoint.exists()):
-            if (command := before.inputs["the command"]) != self.request.command:
-                reason = f"the work of `fempde {command}`"
+    @contextmanager
+    def claim(self, hashes: dict[Path, str]) -> Iterator[bool]:
+        """Holds the folder for the request, or refuses. Gives whether its result is here."""
+        self.inputs, self._goal = self.request.digests(hashes), self.request.aim(hashes)
+        with ExitStack() as stack:
+            if not os.path.lexists(self.path):
+                stack.callback(self._remove_if_empty)
+            unwritable = None
+            try:
+                require_writable(self.path)
+            except InputError as error:
+                unwritable = error  # and so no run can be at work here, but a result can be shown
             else:
-                reason = f"work from other inputs: {differences(before.inputs, inputs)} changed"
-            raise InputError(
-                f"{self.path} holds {reason}. Give another --out, or --force to replace it."
-            )
-        self._remove(self.path.glob(f".partial-*-{self.checkpoint.name}"))  # left by a kill
-        self._record = Record(inputs, goal, before.written)
-        self._save_record()
-        return False
+                busy = f"{self.path} is in use by another run. Wait for it, or give another --out."
+                stack.enter_context(exclusive(self.checkpoint.path, busy))
+            self.record = Record.read(self._record_file)
+            changed, same_goal = self._compare(hashes)
+            if same_goal and not (changed or self.force) and self._is_finished():
+                yield True
+                return
+            if unwritable:
+                raise unwritable
+            self._require_usable(changed)
+            self._clear_partial_files()
+            if not (self.force and self.record.inputs):
+                self._commit_if_unfinished()
+            stack.callback(self._forget_if_fruitless)
+            yield False
+
+    def commit(self) -> None:
+        """Makes the folder this run's. Files that it does not replace are still known as ours."""
+        if not self.committed:
+            self.record = Record(self.inputs, self._goal, self.record.written)
+            self.record.write(self._record_file)
+            self.committed = True
 
     def publish(self, result: Result) -> None:
         """Saves the result aside and then moves it in, so that a failure spoils nothing."""
-        shutil.rmtree(self._staging, ignore_errors=True)
-        try:
-            result.save(self._staging)
-            files = [path for path in self._staging.rglob("*") if path.is_file()]
-            # summary.json comes last, because it vouches for the others.
-            files.sort(key=lambda path: path.name == "summary.json")
-            written = [[str(path.relative_to(self._staging)), file_hash(path)] for path in files]
-            ours = self._ours()
-            self._require_free([name for name, _ in written], ours)
-            self._record.written += written
-            self._save_record()
-            self._remove(ours)
-            for name, _ in written:
-                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                (self._staging / name).replace(self.path / name)
-        finally:
-            shutil.rmtree(self._staging, ignore_errors=True)
-        self._record.written, self._record.text = written, str(result)
-        self._save_record()
+        with staging(self.path) as staged:
+            written = [Written.of(staged, name) for name in files_under(result.save(staged))]
+            names, conditions = [each.name for each in written], self._conditions()
+            self._require_free(names, conditions)
+            for name in names:
+                if conditions.get(name) == "damaged":
+                    self._keep_remains(self.path / name)
+            if not self.checkpoint.holds_work:
+                self._remove([self.checkpoint.path])  # that of the work which --force replaces
+            self.commit()
+            self.record.written += written
+            self.record.write(self._record_file)
+            move_in(staged, self.path, voucher="summary.json")
+        outdated = {name for name, each in conditions.items() if each == "whole"} - set(names)
+        self._remove(self.path / name for name in outdated)
+        self.record.written, self.record.text = written, str(result)
+        self.record.write(self._record_file)
 
-    def release(self) -> None:
-        """Leaves no trace of a run that ended with nothing to keep."""
-        with suppress(OSError):
-            if not (self._record.written or self.checkpoint.exists()):
-                self._record_file.unlink()
-                if self._is_new:
-                    self.path.rmdir()
+    def _commit_if_unfinished(self) -> None:
+        # A finished result stays finished until the run that goes on from it has saved something.
+        if self.record.text is None:
+            self.commit()
 
-    @property
-    def text(self) -> str:
-        report = self.path / "report.html"
-        where = f"Report: {report}" if report.name in self.request.writes else ""
-        return f"{self._record.text}\n\nResults: {self.path}\n{where}".rstrip()
+    def _compare(self, hashes: dict[Path, str]) -> tuple[str, bool]:
+        """What differs from the recorded inputs, as a phrase, and whether the goal is the same."""
+        inputs, goal = self.inputs, self._goal
+        if self.record.format == 1:
+            inputs = format_1.digests(self.request, hashes, self.record.inputs)
+            goal = format_1.aim(self.request, hashes)
+        return differences(self.record.inputs, inputs), goal == self.record.goal
 
-    def _ours(self) -> list[Path]:
-        """Recorded files that are unchanged, and lie inside the folder."""
-        recorded = [(self.path / name, digest) for name, digest in self._record.written]
-        return [
-            path
-            for path, digest in recorded
-            if path.resolve().is_relative_to(self.path.resolve())
-            and path.is_file()
-            and file_hash(path) == digest
-        ]
+    def _conditions(self) -> dict[str, str]:
+        """That of each recorded file. After a kill a name may have an old entry and a new one."""
+        conditions: dict[str, str] = {}
+        for each in self.record.written:
+            if conditions.get(each.name) != "whole":
+                conditions[each.name] = each.condition(self.path)
+        return conditions
 
-    def _require_free(self, names: Iterable[str], ours: list[Path]) -> None:
-        for path in (self.path / name for name in names):
-            if path.resolve() in self.request.read_files:
+    def _is_finished(self) -> bool:
+        conditions = {} if self.record.text is None else self._conditions()
+        lost = {"gone", "damaged"} & set(conditions.values())
+        if lost or conditions.get("summary.json") != "whole":
+            return False
+        edited = [name for name, each in conditions.items() if each == "edited"]
+        self.notes += [f"{self.path / name} has changed since fempde wrote it." for name in edited]
+        return True
+
+    def _require_usable(self, changed: str) -> None:
+        has_checkpoint, conditions = self.checkpoint.path.exists(), self._conditions()
+        if has_checkpoint and not self.record.inputs:
+            raise self._in_the_way(self.checkpoint.path)
+        self._require_free(["summary.json", *self.request.writes], conditions)
+        if changed and not self.force and (has_checkpoint or "whole" in conditions.values()):
+            if (command := self.record.inputs.get("the command")) != self.request.command:
+                reason = f"the work of `fempde {command}`"
+            else:
+                reason = f"work from other inputs: {changed} changed"
+            raise InputError(
+                f"{self.path} holds {reason}. Give another --out, or --force to replace it."
+            )
+
+    def _require_free(self, names: Iterable[str], conditions: dict[str, str]) -> None:
+        read = _resolved(self.request.read_files)
+        for name in names:
+            if (path := self.path / name).resolve() in read:
                 raise InputError(
                     f"{path} is an input, and would be overwritten. Give another --out."
                 )
-            if path.exists(follow_symlinks=False) and path not in ours:
+            if os.path.lexists(path) and conditions.get(name) not in ("whole", "damaged"):
                 raise self._in_the_way(path)
 
     def _in_the_way(self, path: Path) -> InputError:
@@ -133,12 +155,66 @@ class Folder:
             "so not even --force replaces it. Move it, or give another --out."
         )
 
+    def _keep_remains(self, path: Path) -> None:
+        # Rows that the user deleted on purpose would look the same.
+        copy = keep_copy(path, path.with_name(f"{path.name}.damaged"))
+        self.notes.append(
+            f"{path} was cut short, and is written again. The old one is {copy.name}."
+        )
+
     def _remove(self, paths: Iterable[Path]) -> None:
-        problem = self.request.problem
-        spared = {*self.request.read_files, *(problem.files if problem else ())}
+        named = [path for problem in self.request.problems for path in problem.files]
+        spared = _resolved([*self.request.read_files, *named])
         for path in paths:
             if path.resolve() not in spared:
                 path.unlink(missing_ok=True)
 
-    def _save_record(self) -> None:
-        write_json(self._record_file, asdict(self._record))
+    def _clear_partial_files(self) -> None:
+        """Those that a kill left."""
+        self._remove(self.path.glob(f".partial-*-{self.checkpoint.path.name}"))
+        for path in self.path.glob(".partial-results*"):
+            shutil.rmtree(path, ignore_errors=True)
+
+    def _forget_if_fruitless(self) -> None:
+        with suppress(OSError):
+            if not (self.record.written or self.checkpoint.path.exists()):
+                self._record_file.unlink()
+
+    def _remove_if_empty(self) -> None:
+        with suppress(OSError):
+            self.path.rmdir()
+
+
+class _FolderCheckpoint(Checkpoint):
+    """It goes by the folder's lock, and by the folder's digests of the files as they were given.
+
+    Those hold from version to version, where a workflow's digests of simulated readings would not.
+    """
+
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(folder.path / "checkpoint.npz")
+        self._folder = folder
+
+    @property
+    def holds_work(self) -> bool:
+        return self.path.exists() and (self._folder.committed or not self._folder.force)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        yield
+
+    def read(self, inputs: Mapping[str, str]) -> State | None:
+        return super().read(self._folder.inputs)
+
+    def write(self, state: State) -> None:
+        self._inputs = self._folder.inputs
+        super().write(state)
+        self._folder.commit()
+
+    def _changed(self, before: dict[str, str], found_format: int) -> str:
+        # In format 1 only the record has these digests, and it has been checked.
+        return "" if found_format == 1 else super()._changed(before, found_format)
+
+
+def _resolved(paths: Iterable[Path]) -> set[Path]:
+    return {each.resolve() for path in paths for each in members(path)}

@@ -1,8 +1,8 @@
 """The commands that infer nothing: `mesh`, `solve` and `simulate`."""
 
-import time
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
@@ -11,10 +11,6 @@ from fempde.cli.options import Force, Json, Out, ProblemPath, RanksPerChain, See
 from fempde.cli.request import Request
 from fempde.cli.runner import run
 from fempde.inputs.files import require_file
-
-if TYPE_CHECKING:
-    from fempde.results.base import Result
-    from fempde.runtime.job import Job
 
 app = Typer()
 
@@ -28,23 +24,18 @@ def mesh(
     force: Force = False,
 ) -> None:
     """Describe and draw a mesh, with its boundaries' names."""
-    began = time.perf_counter()
     if path.suffix.lower() == ".toml":
         request = Request("mesh", writes=("mesh.png",))
-        request, domain = problems.with_domain(request, problems.read(path, "mesh"))
+        request, (domain,) = problems.with_domains(request, problems.read(path, "mesh"))
     else:
         require_file(path)
         from fempde.domain.domain import Domain
 
         domain = Domain.read(path)
         request = Request("mesh", files=(path, *domain.files), writes=("mesh.png",))
+    from fempde.workflows import commands
 
-    def work(job: "Job") -> "Result":
-        from fempde.results.mesh import MeshResult
-
-        cells = domain.mesh()
-        return MeshResult(cells, path.name, notes=cells.notes, seconds=time.perf_counter() - began)
-
+    work = partial(commands.mesh, domain, path.name)
     run(request, work, out, as_json, force)
 
 
@@ -65,23 +56,19 @@ def solve(
     file = problems.read(problem, "solve", "truth")
     if at:
         require_file(at)
+    # These give the last time where there is no horizon, and the origin of a table's dates.
+    timing = ("data", "design") if at or file.equation.horizon is None else ()
     request = Request(
         "solve",
-        sections=("equation", "truth"),
+        sections=("equation", "truth", *timing),
         files=(at,) if at else (),
         choices={"--at": at and at.name},
         writes=("solution.pvd", *(["solution.csv"] if at else [])),
     )
-    request, domain = problems.with_domain(request, file)
+    request, (domain,) = problems.with_domains(request, file)
+    from fempde.workflows import commands
 
-    def work(job: "Job") -> "Result":
-        from fempde.workflows.from_file import solved
-
-        # There are no chains to share out, so by default the mesh gets every rank.
-        comm = job.groups.within if ranks_per_chain > 1 else job.groups.world
-        job.report("Solving")
-        return solved(file, domain, at, comm, scratch=out or request.default_folder)
-
+    work = partial(commands.solve, file, domain, at=at, scratch=out or request.default_folder)
     run(request, work, out, as_json, force, ranks_per_chain)
 
 
@@ -102,21 +89,8 @@ def simulate(
         choices={"the seed": seed},
         writes=("data.csv",),
     )
-    request, domain = problems.with_domain(request, file)
+    request, (domain,) = problems.with_domains(request, file)
+    from fempde.workflows import commands
 
-    def work(job: "Job") -> "Result":
-        from fempde.results.simulate import SimulateResult
-        from fempde.workflows import from_file
-
-        began = time.perf_counter()
-        job.report("Simulating the readings")
-        readings = from_file.simulated(file, domain, seed, job.groups.within)
-        return SimulateResult(
-            observations=readings,
-            theta=from_file.truth_of(file)["theta"],
-            seed=seed,
-            notes=readings.notes,
-            seconds=time.perf_counter() - began,
-        )
-
+    work = partial(commands.simulate, file, domain, seed=seed)
     run(request, work, out, as_json, force, ranks_per_chain)

@@ -1,9 +1,9 @@
 """The commands `fit`, `information` and `study`."""
 
-from dataclasses import replace
+from functools import partial
 from math import isfinite
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
@@ -25,10 +25,6 @@ from fempde.cli.runner import run
 from fempde.errors import InputError
 from fempde.inputs.files import require_file
 
-if TYPE_CHECKING:
-    from fempde.results.base import Result
-    from fempde.runtime.job import Job
-
 app = Typer()
 
 STUDY_ESS = 400
@@ -36,7 +32,12 @@ STUDY_ESS = 400
 
 @app.command()
 def fit(
-    problem: ProblemPath,
+    paths: Annotated[
+        list[Path],
+        Argument(
+            metavar="PROBLEM...", help="A problem file for each run. `fempde init` starts one."
+        ),
+    ],
     method: Method = "hmc",
     ess: Ess = None,
     simulated: Annotated[
@@ -57,54 +58,28 @@ def fit(
 ) -> None:
     """Infer theta and f from the readings in [data].
 
+    Several problem files give one posterior. [sampler] and --at go with the first.
     Run again, it resumes, extends to a larger --ess, or shows the finished result.
     """
     source = ("truth", "design") if simulated else ("data",)
-    file = problems.read(problem, "fit", *source)
+    files = problems.read_several(paths, "fit", *source)
     if at:
         require_file(at)
-    ess, chains = ess or file.sampler.ess, file.sampler.chains
+    ess, chains = ess or files[0].sampler.ess, files[0].sampler.chains
     request = Request(
         "fit",
         sections=("equation", "prior", *source, *(["data"] if simulated else [])),
         choices={"the seed": seed, "the method": method, "the number of chains": chains},
-        goal=(ess, file.truth),
+        goal=(ess, files[0].truth),
         goal_files=(at,) if at else (),
         writes=("report.html", "posterior.nc", *(["prediction.csv"] if at else [])),
         resumable=True,
     )
-    request, domain = problems.with_domain(request, file)
+    request, domains = problems.with_domains(request, *files)
+    from fempde.workflows import commands
 
-    def work(job: "Job") -> "Result":
-        from fempde.results.fit import Truth
-        from fempde.workflows import from_file
-        from fempde.workflows.fit import fit
-        from fempde.workflows.rows import rows_within
-
-        table = rows_within(file, domain, at) if at else None
-        if simulated:
-            job.report("Simulating the readings")
-            readings = from_file.simulated(file, domain, seed, job.groups.within)
-            readings = from_file.as_data(file, readings)
-        else:
-            assert file.data is not None
-            readings = file.data.read()
-        result = fit(
-            from_file.problem_of(file, domain),
-            readings,
-            prior=from_file.prior_of(file),
-            method=method,
-            ess=ess,
-            chains=chains,
-            seed=seed,
-            job=job,
-        )
-        if table is not None:
-            job.report("Predicting")
-            prediction = result.predict_at(table.points, table.times)
-            result = replace(result, predicted=(table, prediction))
-        return replace(result, truth=Truth(**from_file.truth_of(file))) if file.truth else result
-
+    sampling: dict[str, Any] = {"method": method, "ess": ess, "chains": chains, "seed": seed}
+    work = partial(commands.fit, files, domains, simulated=simulated, at=at, **sampling)
     run(request, work, out, as_json, force, ranks_per_chain, max_time)
 
 
@@ -120,20 +95,10 @@ def information(
     """Say how well [design] can determine theta at [truth]."""
     file = problems.read(problem, "information", "truth")
     request = Request("information", sections=("equation", "prior", "truth", "design"))
-    request, domain = problems.with_domain(request, file)
+    request, (domain,) = problems.with_domains(request, file)
+    from fempde.workflows import commands
 
-    def work(job: "Job") -> "Result":
-        from fempde.workflows import from_file
-        from fempde.workflows.information import information
-
-        return information(
-            from_file.true_problem_of(file, domain),
-            from_file.design_of(file) if file.design else None,
-            **from_file.truth_of(file),
-            prior=from_file.prior_of(file),
-            job=job,
-        )
-
+    work = partial(commands.information, file, domain)
     run(request, work, out, as_json, force, ranks_per_chain)
 
 
@@ -177,27 +142,9 @@ def study(
         writes=("report.html", "replicates.csv"),
         resumable=True,
     )
-    request, domain = problems.with_domain(request, file)
+    request, (domain,) = problems.with_domains(request, file)
+    from fempde.workflows import commands
 
-    def work(job: "Job") -> "Result":
-        from fempde.model.design import Design
-        from fempde.workflows import from_file
-        from fempde.workflows.study import study
-
-        return study(
-            kind,
-            from_file.problem_of(file, domain),
-            from_file.design_of(file) if file.design else Design.white_noise(levels[0]),
-            **from_file.truth_of(file),
-            replicates=replicates,
-            n=levels,
-            truth=from_file.true_problem_of(file, domain),
-            prior=from_file.prior_of(file),
-            method=method,
-            ess=ess,
-            chains=chains,
-            seed=seed,
-            job=job,
-        )
-
+    sampling: dict[str, Any] = {"method": method, "ess": ess, "chains": chains, "seed": seed}
+    work = partial(commands.study, kind, file, domain, n=levels, replicates=replicates, **sampling)
     run(request, work, out, as_json, force, ranks_per_chain, max_time)

@@ -6,6 +6,7 @@ import shlex
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -15,6 +16,9 @@ from fempde.cli import demos, forward, inference, spde
 from fempde.cli.ranks import Ranks, discard
 from fempde.cli.runner import COMMAND_LINE, Status
 from fempde.errors import InputError, Stopped
+from fempde.runtime.signals import deferred_sigterm
+
+_RESUMABLE = {"fit", "study"}
 
 # Plain help, because importing Rich would double the time that it takes.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, no_args_is_help=True)
@@ -48,9 +52,12 @@ def execute(arguments: Sequence[str]) -> int:
     ranks = Ranks()
     COMMAND_LINE.set(shlex.join(["fempde", *arguments]))
     try:
-        command = typer.main.get_command(app)
-        with command.make_context("fempde", list(arguments)) as context:
-            command.invoke(context)
+        # From the start, so that SIGTERM while the libraries load is a stop like any other.
+        with deferred_sigterm() if _RESUMABLE.intersection(arguments[:1]) else nullcontext():
+            ranks.join()
+            command = typer.main.get_command(app)
+            with command.make_context("fempde", list(arguments)) as context:
+                command.invoke(context)
     except typer.Exit as done:
         return done.exit_code
     except BrokenPipeError:  # as after `| head`

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fempde.cli.request import Request
 from fempde.errors import InputError
+from fempde.workflows.naming import naming
 
 if TYPE_CHECKING:
     from fempde.domain.domain import Domain
     from fempde.inputs.problem_file import ProblemFile
 
+# A request lists those of these that it reads. Every other section belongs to the equation.
+_BY_NAME = ("domain", "equation", "data", "prior", "sampler", "truth", "design")
 _EXAMPLES = {
     "data": 'file = "readings.csv"',
     "truth": 'theta = 0.1 and absorption = "0.5 + x"',
@@ -41,11 +46,32 @@ def read(path: Path, command: str, *needed: str) -> ProblemFile:
     return file
 
 
-def with_domain(request: Request, file: ProblemFile) -> tuple[Request, Domain]:
-    """The domain, and the request with all that defines it: a mesh may bring files of its own."""
+def read_several(paths: Sequence[Path], command: str, *needed: str) -> list[ProblemFile]:
+    files: list[ProblemFile] = []
+    for path in paths:
+        with naming([path], always=True) if len(paths) > 1 else nullcontext():
+            files.append(read(path, command, *needed))
+        if files[-1].path in [each.path for each in files[:-1]]:
+            raise InputError(f"{path} is given twice, which would count its readings twice.")
+    return files
+
+
+def with_domains(request: Request, *files: ProblemFile) -> tuple[Request, list[Domain]]:
+    """The domains, and the request with all that defines them: a mesh may bring more files."""
     from fempde.workflows.from_file import domain_of
 
-    request = replace(request, problem=file, sections=("domain", *request.sections))
-    with request.naming_the_problem():
-        domain = domain_of(file.domain)
-    return replace(request, files=request.files + domain.files), domain
+    domains = []
+    for file in files:
+        with naming([file.path], inputs=file.files, always=len(files) > 1):
+            domains.append(domain_of(file.domain))
+    sections = ("domain", *request.sections)
+    if "equation" in sections:
+        sections += tuple(name for name in type(files[0]).model_fields if name not in _BY_NAME)
+    meshes = tuple(path for domain in domains for path in domain.files)
+    return replace(
+        request,
+        problem=files[0],
+        further=files[1:],
+        sections=sections,
+        files=request.files + meshes,
+    ), domains

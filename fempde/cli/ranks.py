@@ -6,20 +6,19 @@ import time
 from collections.abc import Callable
 from importlib import import_module
 
-# Set by MPICH and Intel MPI, by Open MPI, and by srun with PMI-2 or PMIx.
-_LAUNCHER_VARIABLES = ("PMI_RANK", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "PMIX_RANK")
+from fempde.cli.launcher import launched_world
 
 
 class Ranks:
-    """All the processes of a command. Without a launcher, MPI is not started for this."""
+    """All the processes of a command. Until `join`, this one is alone."""
 
     def __init__(self) -> None:
         self.rank, self.size = 0, 1
-        if any(name in os.environ for name in _LAUNCHER_VARIABLES):
-            from mpi4py import MPI
 
+    def join(self) -> None:
+        if (world := launched_world()) is not None:
             # A channel of its own, since healthy ranks may be inside any collective call.
-            self._comm = MPI.COMM_WORLD.Dup()
+            self._comm = world.Dup()
             self.rank, self.size = self._comm.rank, self._comm.size
         if self.size > 1:
             # PETSc starts collectively at import, which would hang if the lead rank came first.

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+import glob
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fempde.errors import InputError
-
 if TYPE_CHECKING:
     from fempde.inputs.toml_file import Document
+
+MOST_NAMES = 3  # more would make the default folder's name unwieldy
 
 
 @dataclass(frozen=True)
 class Request:
-    """The result depends on `sections` of the problem, on the files that those name, on `files`
-    and on `choices`, which are keyed by phrases such as "the seed".
+    """The result depends on `sections` of `problem` and of any `further` problem files, on the
+    files that those name, on `files`, and on `choices`, keyed by phrases such as "the seed".
 
     Another `goal`, or other `goal_files`, continue the work in the folder, where other inputs
     are refused. `writes` names files besides summary.json that must be free before the work
@@ -28,6 +28,7 @@ class Request:
     command: str
     problem: Document | None = None
     sections: tuple[str, ...] = ()
+    further: tuple[Document, ...] = ()
     files: tuple[Path, ...] = ()
     choices: dict[str, Any] = field(default_factory=dict)
     goal: Any = None
@@ -36,60 +37,96 @@ class Request:
     resumable: bool = False
 
     @property
+    def problems(self) -> tuple[Document, ...]:
+        return (self.problem, *self.further) if self.problem else ()
+
+    @property
     def default_folder(self) -> Path:
-        subject = [path.stem for path in self.read_files[:1]]
-        return Path("-".join([*subject, *self.command.split()]))
+        """Such as rod-fit, or monday+tuesday-fit for two problem files."""
+        paths = [each.path for each in self.problems] or self.read_files[:1]
+        names = [path.stem for path in paths]
+        if len(set(names)) < len(names):
+            names = [path.parent.name for path in paths]
+        if len(names) > MOST_NAMES:
+            names = [names[0], f"{len(names) - 1}-more"]
+        return Path("-".join(filter(None, ["+".join(names), *self.command.split()])))
 
     @property
     def read_files(self) -> tuple[Path, ...]:
-        """The problem file, then every other file that the command reads."""
-        return tuple(dict.fromkeys([*self._inputs, *(path.resolve() for path in self.goal_files)]))
-
-    @property
-    def _inputs(self) -> tuple[Path, ...]:
-        values = [value for section in self.sections for _, value in self._leaves(section)]
-        named = [value for value in values if isinstance(value, Path) and value.exists()]
-        paths = [*([self.problem.path] if self.problem else []), *named, *self.files]
+        """The problem files, then every other file, folder or pattern that the command reads."""
+        paths = [*(each.path for each in self.problems), *self.named_files, *self.goal_files]
         return tuple(dict.fromkeys(path.resolve() for path in paths))
 
-    def digests(self, hashes: dict[Path, str]) -> dict[str, str]:
-        """One for each input, given those of the files. Comments and folders play no part."""
-        digests = {"the command": self.command}
-        for section in self.sections:
-            keys = [
-                (key, value.name if isinstance(value, Path) else value)
-                for key, value in self._leaves(section)
-                if value is not None
-            ]
-            digests[f"[{section}]"] = hashlib.sha256(repr(keys).encode()).hexdigest()
-        for path in self._inputs:
-            if not (self.problem and path == self.problem.path):
-                digests[path.name] = digests.get(path.name, "") + hashes[path]
-        return digests | {phrase: repr(choice) for phrase, choice in self.choices.items()}
-
-    def aim(self, hashes: dict[Path, str]) -> str:
-        """The goal, as text that changes when it does."""
-        return repr((self.goal, [hashes[path.resolve()] for path in self.goal_files]))
-
-    @contextmanager
-    def naming_the_problem(self) -> Iterator[None]:
-        """Puts the problem file's name before a refusal that names no file."""
-        try:
-            yield
-        except InputError as error:
-            if not self.problem or any(path.name in str(error) for path in self.read_files):
-                raise
-            raise InputError(f"{self.problem.path.name}: {error}") from None
-
-    def _leaves(self, section: str) -> Iterator[tuple[Any, Any]]:
+    @property
+    def named_files(self) -> tuple[Path, ...]:
+        """The inputs that count by their content, which a problem file does not."""
         from fempde.inputs.toml_file import leaves
 
-        return leaves(getattr(self.problem, section))
+        values = [
+            value
+            for problem in self.problems
+            for section in self.sections
+            for _, value in leaves(getattr(problem, section))
+        ]
+        named = [value for value in values if isinstance(value, Path) and members(value)]
+        return tuple(dict.fromkeys(path.resolve() for path in [*named, *self.files]))
+
+    def hashes(self) -> dict[Path, str]:
+        """The SHA-256 of each input. A folder or a pattern has one digest for all its files."""
+        from fempde.runtime.fingerprint import file_hash, fingerprint
+
+        return {
+            path: file_hash(path)
+            if path.is_file()
+            else fingerprint({each.name: file_hash(each) for each in members(path)})
+            for path in self.read_files
+        }
+
+    def digests(self, hashes: dict[Path, str]) -> dict[str, str]:
+        """One for each input, given the `hashes`. Comments and folders play no part."""
+        from fempde.runtime.fingerprint import fingerprint, stated
+
+        digests = {"the command": self.command}
+        names = short_names([each.path for each in self.problems])
+        for name, problem in zip(names, self.problems):
+            whose, given = f" of {name}" if self.further else "", stated(problem)
+            for section in filter(given.__contains__, self.sections):
+                digests[f"[{section}]{whose}"] = fingerprint(given[section], _essence)
+        if self.further:
+            digests["the list of problem files"] = fingerprint(names)
+        files = self.named_files
+        digests |= {name: hashes[path] for name, path in zip(short_names(files), files)}
+        chosen = {phrase: each for phrase, each in self.choices.items() if each is not None}
+        return digests | {phrase: fingerprint(each) for phrase, each in chosen.items()}
+
+    def aim(self, hashes: dict[Path, str]) -> str:
+        """The digest of the goal."""
+        from fempde.runtime.fingerprint import fingerprint
+
+        files = [hashes[path.resolve()] for path in self.goal_files]
+        return fingerprint([self.goal, files], _essence)
 
 
-def file_hash(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+def members(path: Path) -> list[Path]:
+    """The files that a path stands for: itself, those in a folder, or those that match."""
+    if path.is_file():
+        return [path]
+    pattern = f"{glob.escape(str(path))}/*" if path.is_dir() else str(path)
+    return sorted(each for each in map(Path, glob.glob(pattern)) if each.is_file())  # noqa: PTH207
+
+
+def short_names(paths: Sequence[Path]) -> list[str]:
+    """The name of each file, with as many folders as tell it from its namesakes."""
+    names = []
+    for path in paths:
+        folders = [other.parent for other in paths if other.name == path.name]
+        names.append(str(path.relative_to(os.path.commonpath(folders))))
+    return names
+
+
+def _essence(value: Any) -> Any:
+    from fempde.inputs.formula import Formula
+
+    if isinstance(value, Formula):
+        return value.text
+    return value.name if isinstance(value, Path) else value

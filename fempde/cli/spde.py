@@ -30,7 +30,7 @@ def simulate(
     problem: ProblemPath,
     snapshots: Annotated[
         int | None,
-        Option(min=1, metavar="N", help="Keep X at up to N times. Default: 251 in 1D, else 11."),
+        Option(min=1, max=10_000, metavar="N", help="Times to keep. Default: 251 in 1D, else 11."),
     ] = None,
     out: Out = None,
     as_json: Json = False,

@@ -22,6 +22,7 @@ from fempde.inputs.fields import Count, ExistingFile, InSpace, InSpaceAndTime, N
 from fempde.inputs.files import require_few_enough, require_file
 from fempde.inputs.formula import Formula
 from fempde.inputs.toml_file import Document, Section, leaves, read_toml
+from fempde.runtime.limits import MOST_CHAINS, MOST_ESS
 
 _SHAPE_DIMENSIONS = {"disk": 2, "ball": 3, "annulus": 2, "lshape": 2}
 
@@ -162,8 +163,8 @@ class PriorSection(ThetaSection):
 
 
 class SamplerSection(Section):
-    ess: Annotated[Count, Field(le=10**7)] = 1000
-    chains: Annotated[Count, Field(le=1024)] = 4
+    ess: Annotated[Count, Field(le=MOST_ESS)] = 1000
+    chains: Annotated[Count, Field(le=MOST_CHAINS)] = 4
 
 
 class TruthSection(ThetaSection):

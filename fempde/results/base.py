@@ -13,7 +13,7 @@ from fempde.report.digits import shown
 from fempde.report.report import Report, Section
 from fempde.results.captions import CAPTIONS
 from fempde.results.versions import installed
-from fempde.runtime.files import plain, write_json, write_text
+from fempde.runtime.files import move_in, plain, staging, write_json, write_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,6 +50,7 @@ class Result:
     command: ClassVar[str] = "result"
     title: ClassVar[str] = "Result"
     has_report: ClassVar[bool] = True  # whether `save` writes report.html
+    optional_files: ClassVar[tuple[str, ...]] = ()  # that `save` removes if it does not write them
 
     seconds: float
     seed: int | None = None
@@ -100,7 +101,7 @@ class Result:
 
     @_collector_paused()
     def report(self, path: str | Path) -> Path:
-        """Writes one self-contained HTML file."""
+        """Writes one self-contained HTML file at `path`."""
         page = replace(
             self._opening(),
             sections=self._sections(self.figures()),
@@ -112,15 +113,20 @@ class Result:
 
     @_collector_paused()
     def save(self, folder: str | Path) -> Path:
-        """Writes every file of the result. A folder that has summary.json has all the others."""
+        """Writes every file of the result. A folder that has summary.json has all the others.
+
+        An earlier result in `folder` stays as it is until this one is whole.
+        """
         folder = Path(folder)
-        summary = self.summary()
-        # An earlier summary must not vouch for a mixture of old and new files.
-        (folder / "summary.json").unlink(missing_ok=True)
-        self._write(folder)
-        if self.has_report:
-            self.report(folder / "report.html")
-        write_json(folder / "summary.json", summary)
+        with staging(folder) as staged:
+            self._write(staged)
+            if self.has_report:
+                self.report(staged / "report.html")
+            write_json(staged / "summary.json", self.summary())
+            outdated = [name for name in self.optional_files if not (staged / name).exists()]
+            move_in(staged, folder, voucher="summary.json")
+        for name in outdated:
+            (folder / name).unlink(missing_ok=True)
         return folder
 
     def __repr__(self) -> str:

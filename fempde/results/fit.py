@@ -68,6 +68,7 @@ class Truth:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FitResult(Result):
     command, title = "fit", "Diffusivity and absorption from readings"
+    optional_files = ("absorption.vtu", "prediction.csv")
 
     method: str  # "hmc" or "laplace"
     theta: Estimate

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SolveResult(Result):
     command, title, has_report = "solve", "Solution", False
+    optional_files = ("solution.csv",)
 
     times: Array
     frames: Frames  # so the result can be shown and saved on rank 0 alone
@@ -70,5 +71,3 @@ class SolveResult(Result):
         write_series(folder / "solution.pvd", self.frames.layout, "u", self.times, self.frames)
         if self.table is not None and self.values is not None:
             write_table(folder / "solution.csv", self.table.columns | {"u": self.values})
-        else:
-            (folder / "solution.csv").unlink(missing_ok=True)

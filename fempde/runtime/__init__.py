@@ -1,1 +1,1 @@
-"""Ranks, seeds, jobs, checkpoints and whole-file writes."""
+"""Ranks, seeds, jobs, checkpoints, the fingerprint of inputs, and whole-file writes."""

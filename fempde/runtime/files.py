@@ -1,8 +1,12 @@
 """Writing files so that a reader, a kill or a full disk never meets half of one."""
 
+import filecmp
+import itertools
 import json
 import math
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +14,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from fempde.errors import InputError
 
 
 @contextmanager
@@ -34,6 +40,52 @@ def _flush(path: Path, mode: int) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def require_writable(folder: Path) -> None:
+    """Makes the folder if need be, and tries it before hours of work depend on it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
+            trial.write(b"trial")
+    except OSError as error:
+        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+        raise InputError(f"The folder {folder} cannot be written: {cause}.") from None
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """An empty folder inside `folder`, for files that replace others only when all are whole."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-results-", dir=folder) as name:
+        yield Path(name)
+
+
+def files_under(folder: Path) -> list[str]:
+    """Their names, relative to the folder."""
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+
+
+def move_in(staged: Path, folder: Path, *, voucher: str) -> None:
+    """Moves every staged file to the folder. While they are a mixture, `voucher` is absent."""
+    (folder / voucher).unlink(missing_ok=True)
+    for name in sorted(files_under(staged), key=lambda name: name == voucher):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (staged / name).replace(folder / name)
+
+
+def keep_copy(path: Path, wanted: Path) -> Path:
+    """A copy of `path` at `wanted`, or at a numbered name if another file has that one."""
+    numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
+    copy = next(
+        each
+        for each in itertools.chain([wanted], numbered)
+        if not os.path.lexists(each) or (each.is_file() and filecmp.cmp(path, each, shallow=False))
+    )
+    if not copy.exists():
+        with atomic(copy) as temporary:
+            shutil.copyfile(path, temporary)
+    return copy
 
 
 def write_bytes(path: str | Path, content: bytes | memoryview) -> None:

@@ -1,11 +1,8 @@
 """How a long computation runs: on which ranks, for how long, and where it keeps its work."""
 
 import os
-import signal
-import tempfile
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Self
@@ -14,10 +11,10 @@ import numpy as np
 from mpi4py import MPI
 from threadpoolctl import threadpool_limits
 
-from fempde import __version__
 from fempde.errors import InputError, Stopped
-from fempde.runtime.checkpoint import State, read_checkpoint, write_checkpoint
+from fempde.runtime.checkpoint import Checkpoint, State
 from fempde.runtime.ranks import Comm, Groups
+from fempde.runtime.signals import deferred_sigterm, sigterm_came
 
 type Progress = Callable[[str, float | None, float | None], None]
 
@@ -26,10 +23,16 @@ SHARE_OF_TIME_FOR_CHECKPOINTS = 0.02
 
 
 class Job:
-    """The ranks, the checkpoint file, the time limit (in seconds from now) and the progress.
+    """The ranks, the checkpoint, the time limit and the progress of a workflow.
+
+    comm: the ranks that share the work. By default all.
+    ranks_per_chain: how many of them hold one copy of the mesh.
+    checkpoint: the .npz file that keeps the work, and from which the same inputs resume.
+    max_time: seconds from now, after which the workflow raises `Stopped`.
+    progress: called with the name of a stage, the amount done and the total, which may be None.
 
     A workflow runs inside `with job:`, which may be nested. There each rank has one BLAS thread,
-    and SIGTERM asks for a stop at the next `pause` if there is a checkpoint to write.
+    and if there is a checkpoint, SIGTERM asks for a stop at the next `pause`.
     """
 
     def __init__(
@@ -37,28 +40,29 @@ class Job:
         comm: Comm | None = None,
         *,
         ranks_per_chain: int = 1,
-        checkpoint: str | Path | None = None,
+        checkpoint: str | Path | Checkpoint | None = None,
         max_time: float | None = None,
         progress: Progress | None = None,
     ) -> None:
         if max_time is not None and not max_time >= 0:
             raise InputError(f"max_time must be a number of seconds, not {max_time}.")
         self.groups = Groups.split(comm, ranks_per_chain)
-        self.checkpoint = None if checkpoint is None else Path(checkpoint)
+        self._file = (
+            Checkpoint(checkpoint) if isinstance(checkpoint, str | os.PathLike) else checkpoint
+        )
+        self.checkpoint = None if self._file is None else self._file.path
         self._progress = progress
         self._deadline = time.monotonic() + (np.inf if max_time is None else max_time)
         self._due = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
-        self._inputs: dict[str, str] = {}
-        self._signalled = False
         self._entered: list[ExitStack] = []
 
     def __enter__(self) -> Self:
-        stack = ExitStack()
-        stack.enter_context(one_blas_thread())
-        if self.checkpoint and threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGTERM, self._note_signal)
-            stack.callback(signal.signal, signal.SIGTERM, previous or signal.SIG_DFL)
-        self._entered.append(stack)
+        with ExitStack() as stack:
+            stack.enter_context(one_blas_thread())
+            if (file := self._file) and not self._entered:
+                stack.enter_context(deferred_sigterm())
+                self.on_lead(lambda: stack.enter_context(file.held()))
+            self._entered.append(stack.pop_all())
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -72,42 +76,60 @@ class Job:
         if self._progress is not None and self.groups.leads:
             self._progress(stage, done, total)
 
-    def restore(self, inputs: dict[str, str]) -> State | None:
-        """The state last saved, or None. Collective.
+    def restore(self, inputs: Mapping[str, str]) -> State | None:
+        """The state last saved, as it was stored by whichever version, or None. Collective.
 
         `inputs` maps a phrase such as "the readings" to a digest. Later checkpoints carry them.
         """
-        self._inputs = {"the version of fempde": __version__, **inputs}
-        if (path := self.checkpoint) is None:
-            return None
+        file = self._file
+        return None if file is None else self.on_lead(lambda: file.read(inputs))
 
-        def read() -> State | None:
-            require_writable(path.parent)
-            return read_checkpoint(path, self._inputs) if path.exists() else None
+    def set_aside(self) -> Path:
+        """Keeps the checkpoint just restored under a name that fempde never replaces or deletes.
 
-        return self.on_lead(read)
-
-    def pause(self, state: Callable[[], State], *, save: bool = False) -> None:
-        """A point where the work can be saved, and stopped. Collective.
-
-        Only the lead rank calls `state`, so it must not communicate.
+        Collective. It must come before the next `pause`.
         """
-        if self.checkpoint is None and self._deadline == np.inf:
+        assert self._file is not None
+        return self.on_lead(self._file.set_aside)
+
+    def pause(self, state: Callable[[], State | None], *, save: bool = False) -> None:
+        """A point where the work can be saved, and stopped. Every rank of the job must call.
+
+        It is cheap enough for every step: `state` is called only when a checkpoint is due, and
+        only on the lead rank, so it must not communicate. It gives None if it has nothing new.
+        """
+        if self._file is None and self._deadline == np.inf:
             return
         now = time.monotonic()
         due = save or (self.groups.leads and now >= self._due)
-        flags = np.array([due, now >= self._deadline, self._signalled], dtype=np.int32)
-        if self.groups.world.size > 1:
-            self.groups.world.Allreduce(MPI.IN_PLACE, flags, MPI.MAX)
-        if (path := self.checkpoint) and flags.any():
-            self.on_lead(lambda: write_checkpoint(path, self._inputs, state()))
-            writing = time.monotonic() - now
-            wait = max(SECONDS_BETWEEN_CHECKPOINTS, writing / SHARE_OF_TIME_FOR_CHECKPOINTS)
-            self._due = time.monotonic() + wait
-        _, late, signalled = flags
+        due, late, signalled = self._on_any_rank(due, now >= self._deadline, sigterm_came())
+        if self._file and (due or late or signalled):
+            self.on_lead(lambda: self._save(state, stopping=late or signalled))
         if late or signalled:
             cause = "Stopped by SIGTERM." if signalled else "Stopped at the time limit."
-            raise Stopped(cause + (f" The work so far is in {path}." if path else ""))
+            kept = f" The work so far is in {self.checkpoint}." if self.checkpoint else ""
+            raise Stopped(cause + kept)
+
+    def stop_if_signalled(self) -> None:
+        """Obeys a SIGTERM that came before the work began. Collective."""
+        if self._on_any_rank(sigterm_came())[0]:
+            self.pause(lambda: None)
+
+    def _on_any_rank(self, *flags: bool) -> tuple[bool, ...]:
+        if self.groups.world.size == 1:
+            return flags
+        shared = np.array(flags)
+        self.groups.world.Allreduce(MPI.IN_PLACE, shared, MPI.LOR)
+        return tuple(shared.tolist())
+
+    def _save(self, state: Callable[[], State | None], *, stopping: bool) -> None:
+        assert self._file is not None
+        began, work = time.monotonic(), state()
+        # An empty checkpoint makes a stop before any work one like any other.
+        if work is not None or (stopping and not self._file.holds_work):
+            self._file.write(work or {})
+            wait = (time.monotonic() - began) / SHARE_OF_TIME_FOR_CHECKPOINTS
+            self._due = time.monotonic() + max(SECONDS_BETWEEN_CHECKPOINTS, wait)
 
     def on_lead[Value](self, work: Callable[[], Value]) -> Value:
         """Does the work on the lead rank. Every rank gets its value, or its refusal. Collective."""
@@ -123,9 +145,6 @@ class Job:
             raise error
         return value  # type: ignore[return-value]
 
-    def _note_signal(self, *_: object) -> None:
-        self._signalled = True
-
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
@@ -135,14 +154,3 @@ def one_blas_thread() -> Iterator[None]:
         if not chosen:
             stack.enter_context(threadpool_limits(1))
         yield
-
-
-def require_writable(folder: Path) -> None:
-    """Makes the folder if need be, and tries it before hours of work depend on it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
-            trial.write(b"trial")
-    except OSError as error:
-        cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-        raise InputError(f"The folder {folder} cannot be written: {cause}.") from None

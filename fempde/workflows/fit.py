@@ -17,14 +17,12 @@ from fempde.model.prior import Prior
 from fempde.model.problem import Problem
 from fempde.results.fit import FitResult
 from fempde.runtime.job import Job
+from fempde.runtime.limits import MOST_CHAINS, MOST_ESS
 from fempde.runtime.ranks import Comm
 from fempde.workflows.digests import digests
 
 if TYPE_CHECKING:
     import pandas as pd
-
-MOST_ESS = 10_000_000
-MOST_CHAINS = 4096
 
 
 def fit(

@@ -141,6 +141,9 @@ def test_information_matches_the_closed_form(command):
         ("study coverage ring.toml --replicates 2 --n nan", ("", ""), "--n must be a positive"),
         ("mesh readings.csv", ("", ""), "readings.csv"),
         ("fit readings.csv", ("", ""), "is not a problem file"),
+        ("spde simulate ring.toml --snapshots 100000000", ("", ""), "--snapshots"),
+        ("fit ring.toml", ("[truth]", "[sampler]\nchains = 4097\n[truth]"), "4096"),
+        ("fit ring.toml --no-such-option", ("", ""), "--no-such-option"),
         ("demo dsk", ("", ""), "Did you mean 'disk'?"),
     ],
 )

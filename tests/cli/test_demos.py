@@ -81,3 +81,12 @@ def test_the_slurm_script_queues_itself_again_only_after_a_stop(status, requeued
     job = {"PATH": f"{Path.cwd()}:{os.defpath}", "SLURM_JOB_ID": "7", "SLURM_NTASKS": "4"}
     done = subprocess.run(["bash", SCRIPTS / "fit.slurm"], env=job, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (status, requeued)
+
+
+@pytest.mark.parametrize(("restarts", "ending"), [("", "a b.toml|--force|"), ("1", "|a b.toml|")])
+def test_the_slurm_script_forces_only_its_first_start(restarts, ending):
+    Path("mpirun").write_text('#!/bin/sh\nprintf "%s|" "$@"\n')
+    Path("mpirun").chmod(0o755)
+    job = {"PATH": f"{Path.cwd()}:{os.defpath}", "SLURM_RESTART_COUNT": restarts}
+    line = ["bash", SCRIPTS / "fit.slurm", "a b.toml", "--force"]
+    assert subprocess.run(line, env=job, capture_output=True, text=True).stdout.endswith(ending)

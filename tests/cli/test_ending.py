@@ -1,10 +1,13 @@
 """However a job ends, it says so once, hangs no rank and loses no work."""
 
 import json
+import os
+import signal
 import time
 from pathlib import Path
 
 import pytest
+from cli import ring
 from cli.launch import COUNTER, FEMPDE, finish, launch, start, wait_for_stage
 
 
@@ -77,3 +80,50 @@ def test_a_closed_pipe_is_no_error_worth_a_message():
     process.stdout.close()
     with process:
         assert "Error" not in process.stderr.read()
+
+
+def test_a_running_job_holds_its_folder_and_a_kill_frees_it(command):
+    ring.write()
+    process = start(*COUNTER, "--steps=100000")
+    wait_for_stage(process, "Counting")
+    refused = command("simulate ring.toml --out out --force")
+    process.kill()
+    finish(process)
+    assert "in use by another run" in refused.stderr
+    assert command("simulate ring.toml --out out --force").returncode == 0
+
+
+def test_sigterm_before_the_work_begins_is_a_stop_like_any_other(command, monkeypatch):
+    ring.write()
+    with monkeypatch.context() as early:
+        early.setattr("fempde.cli.ranks.Ranks.join", lambda _: signal.raise_signal(signal.SIGTERM))
+        stopped = command("fit ring.toml --method laplace")
+    assert stopped.returncode == 4
+    assert stopped.stderr.startswith("Stopped by SIGTERM")
+    assert command("fit ring.toml --method laplace").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ("OMPI_COMM_WORLD_SIZE=2 PMIX_RANK=0", "Open MPI's mpirun cannot"),
+        ("PMIX_RANK=0 SLURM_STEP_NUM_TASKS=2", "speaks PMIx"),
+        ("PMI_RANK=1 PMI_SIZE=3", "one of 3 tasks"),
+        ("SLURM_NTASKS=4 SLURM_PROCID=0 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4", "one of 4 tasks"),
+    ],
+)
+def test_a_launcher_that_does_not_join_the_tasks_is_refused(variables, cause):
+    given = dict(each.split("=") for each in variables.split())
+    done = launch(*COUNTER, env=os.environ | given)
+    assert done.returncode == 2
+    assert cause in done.stderr
+    assert "mpirun -n P fempde" in done.stderr
+
+
+@pytest.mark.parametrize("step", ["", "SLURM_STEP_NUM_TASKS", "SLURM_PTY_PORT"])
+def test_one_process_in_a_slurm_job_of_four_tasks_runs(command, monkeypatch, step):
+    monkeypatch.setenv("SLURM_NTASKS", "4")
+    if step:
+        monkeypatch.setenv("SLURM_STEP_ID", "0")
+        monkeypatch.setenv(step, "1")
+    assert command("demo --list").returncode == 0

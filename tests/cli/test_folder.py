@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 
 import pytest
 from cli import ring
+
+import fempde
+from fempde.runtime.lock import exclusive
 
 
 @pytest.fixture(autouse=True)
@@ -103,3 +107,67 @@ def test_init_never_replaces_a_file(command):
     before = contents()
     assert command("init coverage --out . --force").returncode == 2
     assert contents() == before
+
+
+@pytest.mark.parametrize("first", ["--method laplace", "--max-time 0"])
+def test_force_with_a_mistyped_box_changes_nothing(command, first):
+    assert command(f"fit ring.toml --out out {first}").returncode in (0, 4)
+    before = contents("out")
+    ring.write(("[[0, 1]]\nperiodic = true", "[[0, 0.1]]"))
+    assert command("fit ring.toml --out out --force").returncode == 2
+    assert contents("out") == before
+
+
+def test_a_forced_run_that_stops_keeps_the_old_results_and_resumes_without_force(command):
+    command("simulate ring.toml --out out")
+    before = Path("out/data.csv").read_bytes()
+    assert command("fit ring.toml --out out --method laplace --force --max-time 0").returncode == 4
+    assert Path("out/data.csv").read_bytes() == before
+    assert fempde.load("out").summary()["command"] == "simulate"
+    assert command("fit ring.toml --out out --method laplace").returncode == 0
+    assert not Path("out/data.csv").exists()
+
+    os.truncate("out/posterior.nc", 5000)
+    assert command("fit ring.toml --out out --method laplace").returncode == 0
+    assert fempde.load("out").trusted
+
+
+def test_force_drops_the_checkpoint_of_the_work_that_it_replaces(command):
+    assert command("fit ring.toml --out out --max-time 0").returncode == 4
+    assert command("simulate ring.toml --out out --force").returncode == 0
+    assert not Path("out/checkpoint.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "options"),
+    [
+        ("data.csv", 0, ""),
+        ("data.csv", 5, "--force"),
+        ("data.csv", 999, ""),
+        ("summary.json", 99, ""),
+    ],
+)
+def test_a_file_cut_short_is_written_again_and_its_remains_are_kept(command, name, size, options):
+    command("simulate ring.toml --out out")
+    table, remains = Path("out/data.csv").read_bytes(), Path("out", name).read_bytes()[:size]
+    os.truncate(f"out/{name}", size)
+    assert "was cut short" in command(f"simulate ring.toml --out out {options}").stdout
+    assert Path("out/data.csv").read_bytes() == table
+    assert fempde.load("out").trusted
+    assert Path(f"out/{name}.damaged").read_bytes() == remains
+
+
+def test_a_second_run_into_a_folder_is_refused(command):
+    command("simulate ring.toml --out out")
+    with exclusive(Path("out/checkpoint.npz"), ""):
+        before = contents("out")
+        refused = command("simulate ring.toml --out out --force")
+        assert contents("out") == before
+    assert refused.returncode == 2
+    assert "in use by another run" in refused.stderr
+
+
+def test_a_later_version_shows_the_result_and_says_which_made_it(command, monkeypatch):
+    command("simulate ring.toml")
+    monkeypatch.setattr("fempde.cli.runner.__version__", "9.0")
+    assert f"Made by fempde {fempde.__version__}." in command("simulate ring.toml").stdout

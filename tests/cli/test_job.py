@@ -55,11 +55,47 @@ def test_a_truncated_checkpoint_is_refused(path, kept):
         restore(path)
 
 
-def test_another_format_is_refused(path, monkeypatch):
-    save(path, {})
-    monkeypatch.setattr(checkpoint, "FORMAT", 2)
-    with pytest.raises(InputError, match="has format 1"):
+def test_a_later_format_is_refused(path, monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(checkpoint, "FORMAT", 99)
+        save(path, {})
+    with pytest.raises(InputError, match="has format 99"):
         restore(path)
+
+
+def test_a_later_version_resumes_and_sets_aside_without_replacing_anything(path, monkeypatch):
+    monkeypatch.setattr(checkpoint, "__version__", "0.7")
+    copies = []
+    for step in 1, None, 2:
+        if step:
+            save(path, {"step": step})
+        with monkeypatch.context() as later:
+            later.setattr(checkpoint, "__version__", "0.8")
+            job = Job(checkpoint=path)
+            assert job.restore(INPUTS) == {"step": step or 1}
+            copies.append(job.set_aside())
+    assert [each.stem for each in copies] == ["checkpoint-0.7"] * 2 + ["checkpoint-0.7-2"]
+    assert [restore(each)["step"] for each in copies] == [1, 1, 2]
+
+
+def test_a_second_job_cannot_use_the_checkpoint_until_the_first_ends(path):
+    with Job(checkpoint=path), pytest.raises(InputError, match="in use"), Job(checkpoint=path):
+        pass
+    with Job(checkpoint=path):
+        pass
+    assert not list(path.parent.iterdir())
+
+
+def test_a_stop_with_nothing_new_keeps_what_was_saved(path):
+    for saved in None, {"step": 7}:
+        if saved:
+            save(path, saved)
+        job = Job(checkpoint=path, max_time=0)
+        job.restore(INPUTS)
+        with pytest.raises(Stopped):
+            job.pause(lambda: None)
+        assert path.exists()
+        assert restore(path) == saved
 
 
 def test_an_unwritable_folder_is_found_before_the_work(path):

@@ -110,9 +110,9 @@ def test_what_cannot_be_loaded_is_refused_with_the_cause(tmp_path):
         load(tmp_path)
 
 
-def test_a_save_that_fails_leaves_no_summary_to_vouch_for_it(tmp_path):
+def test_a_save_that_fails_leaves_the_last_result_whole(tmp_path):
     result = made_up.fit(made_up.box(1, 3))
-    result.save(tmp_path)
+    before = {path: path.read_bytes() for path in result.save(tmp_path).iterdir()}
     with pytest.raises(ValueError):
         replace(result, fitted=np.zeros((2, 2))).save(tmp_path)
-    assert sorted(each.name for each in tmp_path.iterdir()) == ["absorption.vtu", "posterior.nc"]
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
