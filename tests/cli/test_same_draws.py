@@ -50,6 +50,13 @@ def problem(in_an_empty_folder):
     ring.write(TWO_CHAINS)
 
 
+@pytest.mark.slow
+def test_a_fit_does_not_load_xarray():
+    done = launch("-X", "importtime", *FEMPDE, *SHORT)
+    assert done.returncode == 0
+    assert "xarray" not in done.stderr
+
+
 def test_chains_differ_from_each_other(short):
     assert not np.intersect1d(*short["theta"].values).size
 
