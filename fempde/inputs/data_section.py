@@ -5,52 +5,57 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
+from fempde.arrays import Mask
 from fempde.errors import InputError
 from fempde.inputs import fields
 from fempde.inputs.fields import (
     ExistingFile,
     NotNegative,
-    Number,
-    Position,
-    Positive,
     Size,
     SizeOrZero,
 )
-from fempde.inputs.images import is_image
+from fempde.inputs.files import require_file
+from fempde.inputs.frame_files import frame_files, is_frames, matching_files
+from fempde.inputs.image_files import is_image
 from fempde.inputs.messages import listed
-from fempde.inputs.observations import Observations, Points, read_points
+from fempde.inputs.observations import Observations, Points, read_points, require_fitting
 from fempde.inputs.options import TableOptions, Uncertainty
+from fempde.inputs.stack import Image, read_mask
+from fempde.inputs.stack_options import StackOptions
 from fempde.inputs.toml_file import Section
-
-_IMAGE_KEYS = {"pixel_size", "frame_interval", "times", "mask", "origin"}
 
 
 class _File(Section):
     file: fields.RelativePath
 
 
-class DataSection(Uncertainty, _File, TableOptions):
-    pixel_size: Position | None = None
-    frame_interval: Positive | None = None
-    times: tuple[Number, ...] | None = None
-    mask: ExistingFile | None = None
-    origin: Position | None = None
+class DataSection(StackOptions, Uncertainty, _File, TableOptions):
+    """The keys are the options of `Observations.read`.
+
+    Their order is part of the fingerprint that a result's folder keeps of [data].
+    """
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        images = is_image(self.file)
-        foreign = set(TableOptions.model_fields) if images else _IMAGE_KEYS
-        if misplaced := sorted(self.model_fields_set & foreign):
-            kind = "an image stack" if images else "a table"
-            raise ValueError(f"{listed(misplaced)} cannot be used: {self.file.name} is {kind}.")
-        if images:
-            if self.pixel_size is None or min(self.pixel_size) <= 0:
-                raise ValueError("an image stack needs a positive pixel_size.")
-            self.require_one_of("frame_interval", "times")
+        require_fitting(self.file, self.model_fields_set)
         return self
 
-    def read(self) -> Observations:
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """Each existing file that the readings come from, with every frame of a folder."""
+        paths = (self.file, *self.image_paths)
+        found = (file for p in paths for file in (matching_files(p) if is_frames(p) else [p]))
+        return tuple(dict.fromkeys(file for file in found if file.is_file()))
+
+    def require_files(self) -> None:
+        """Refuses a `file` that does not exist, or a folder or a pattern without frames."""
+        (frame_files if is_frames(self.file) else require_file)(self.file)
+
+    def read(self, mask: Path | None = None) -> Observations:
+        """The readings. Those of a stack must also lie in `mask`, which outlines the domain."""
         options = {key: getattr(self, key) for key in self.model_fields_set - {"file"}}
+        if mask is not None and is_image(self.file):
+            options["mask"] = mask if self.mask is None else _overlap(mask, self.mask)
         return Observations.read(self.file, **options)
 
     def read_points(self, path: Path) -> Points:
@@ -71,6 +76,13 @@ class DataSection(Uncertainty, _File, TableOptions):
             return read_points(path, origin=origin, **spelling | zone)
         except InputError:
             return read_points(path, origin=origin, time_format=self.time_format, **zone)
+
+
+def _overlap(outline: Path, mask: Image) -> Mask:
+    one, other = read_mask(outline), read_mask(mask)
+    if one.shape != other.shape:
+        raise InputError(f"{outline.name} has shape {one.shape}, the mask of [data] {other.shape}.")
+    return one & other
 
 
 def _sensors(value: Any) -> int | tuple[tuple[float, ...], ...]:

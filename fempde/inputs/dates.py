@@ -97,7 +97,7 @@ def locate(
         )
 
     texts, known = column.distinct[0], stamps.nanoseconds
-    is_iso = re.match(r"\d{4}-\d\d-\d\d(T|$)|\d{8}T|\d+:\d\d:\d\d(\.\d+)?$", text)
+    is_iso = re.match(r"\d{4}-\d\d-\d\d([T ]|$)|\d{8}T|\d+:\d\d:\d\d(\.\d+)?$", text)
     if is_iso or stamps.is_clock:
         alone = _parse([text], None if is_iso else pattern, refuse)
         if (alone.is_dated, alone.is_clock) != (stamps.is_dated, stamps.is_clock):
@@ -145,9 +145,17 @@ def _by_pattern(texts: list[str], pattern: str, refuse: _Refuse) -> Moments:
     import pandas as pd
 
     # A spreadsheet drops the leading zeros of digits without separators.
-    width = len(_ZERO.strftime(pattern)) if re.fullmatch("(%[YymdjHMS])+", pattern) else 0
+    widths = [
+        len(_ZERO.strftime(part)) if re.fullmatch("(%[YymdjHMS]){2,}", part) else 0
+        for part in pattern.split()
+    ]
+    padded = [
+        " ".join(map(str.zfill, text.split(), widths))
+        if any(widths) and len(text.split()) == len(widths)
+        else text
+        for text in texts
+    ]
     try:
-        padded = [text.zfill(width) for text in texts]
         stamps = pd.to_datetime(padded, format=pattern, errors="coerce", utc=True)
         moments = stamps.as_unit("ns").asi8
     except (ValueError, re.error) as error:

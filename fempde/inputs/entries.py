@@ -132,12 +132,14 @@ def _times(
 
 
 def _restart(times: Array, days: Column) -> bool:
+    """Whether the times of one day fail to go on from those of the day before it in the file."""
     import pandas as pd
 
     known = ~np.isnan(times)
-    spans = pd.Series(times[known]).groupby(days.cells[known], sort=False).agg(["min", "max"])
-    low, high = spans.sort_values("min").to_numpy().T
-    return bool(np.any(low[1:] < high[:-1]) or np.any(np.diff(low) == 0))
+    by_day = pd.Series(times[known]).groupby(days.cells[known], sort=False)
+    first, last, low, high = by_day.agg(["first", "last", "min", "max"]).to_numpy().T
+    rise, fall = np.all(low[1:] > high[:-1]), np.all(high[1:] < low[:-1])
+    return not (rise or (fall and np.all(last <= first)))
 
 
 def _column(cells: pd.Series, name: str, source: str) -> Column:

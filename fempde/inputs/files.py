@@ -44,7 +44,9 @@ def read_text(path: Path, *, megabytes: int) -> str:
             content += block
             if len(content) > megabytes * 10**6:
                 raise too_large
-    match = from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    # Beside prose a table looks like a mess, so that must neither rule UTF-8 out nor outrank it.
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
     text = "\0" if match is None else str(match)
     if "\0" in text:
         raise InputError(

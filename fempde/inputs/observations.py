@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,9 +13,13 @@ from numpy.typing import ArrayLike
 from fempde.arrays import Array, Indices
 from fempde.errors import InputError
 from fempde.inputs.camera import Camera
-from fempde.inputs.images import image_fields, is_image, read_image
+from fempde.inputs.image_files import is_image
+from fempde.inputs.images import image_fields
+from fempde.inputs.messages import listed
 from fempde.inputs.options import TableOptions, Uncertainty, checked
 from fempde.inputs.readings import Readings
+from fempde.inputs.stack import Image
+from fempde.inputs.stack_options import StackOptions
 from fempde.inputs.stamps import Origin
 from fempde.inputs.tables import read_frame, read_table
 from fempde.inputs.units import Units, UnitsSection
@@ -171,15 +176,32 @@ class Observations:
     def from_images(
         cls, stack: ArrayLike, *, source: str = "the readings", **options: Any
     ) -> Observations:
-        """From stack[frame, row, column] or stack[frame, plane, row, column]."""
-        stated = _take_stated(options)
-        if isinstance(mask := options.get("mask"), str | Path):
-            mask = read_image(Path(mask))
-        size, origin = options.get("pixel_size"), options.get("origin", 0.0)
-        times, interval = options.get("times"), options.get("frame_interval")
-        return cls._stating(
-            image_fields(stack, size, origin, times, interval, mask, source), **stated
-        )
+        """From stack[frame, row, column] or stack[frame, plane, row, column].
+
+        x runs along columns, y along rows and z along planes, with pixel centres at
+        origin + (i + 1/2) pixel_size. The readings are (stack - dark) / reference, where the
+        reference is the mean of the prebleach frames less dark, or 1 if there are none.
+
+        Args:
+            stack: The frames. NaN marks a missing pixel.
+            source: What messages call them.
+            **options: `noise`, `position_sd`, `gain_sd`, `lag_sd` and `units`, as in
+                `from_arrays`, and these:
+
+                pixel_size, origin: One number, or one for each of x, y, z.
+                times, frame_interval: The time of each frame after the prebleach ones, or their
+                    spacing from t = 0.
+                window: (first, last). Only the frames at these times are used.
+                mask: An array or an image file that is not zero where pixels count.
+                crop: ((x0, x1), (y0, y1)) in pixels, the ends excluded. Its corner is `origin`.
+                dark: The level without light: a number, an array or an image file.
+                prebleach: How many of the first frames are the reference, or those frames as an
+                    array or a file.
+                axes: The order of the axes if it is another, such as "yxt" or "tcyx".
+                channel: Which channel or colour, counted from 0.
+                calibration: (offset, slope), from stored values to the quantity read.
+        """
+        return cls._from_stack(stack, options, source)
 
     @classmethod
     def read(cls, path: str | Path, **options: Any) -> Observations:
@@ -194,11 +216,18 @@ class Observations:
                 `variable`, and those of `from_images`.
         """
         path = Path(path)
+        require_fitting(path, options)
         if is_image(path):
-            return cls.from_images(read_image(path), source=path.name, **options)
+            return cls._from_stack(path, options, path.name or path.resolve().name)
         stated = _take_stated(options)
         readings = read_table(path, checked(TableOptions, options, path.name))
         return cls._stating(readings.canonical(), **stated)
+
+    @classmethod
+    def _from_stack(cls, image: Image, options: dict[str, Any], source: str) -> Observations:
+        stated = _take_stated(options)
+        fields = image_fields(image, checked(StackOptions, options, source), source)
+        return cls._stating(fields, **stated)
 
     @classmethod
     def _stating(cls, fields: dict[str, Any], units: Labels = None, **stated: Any) -> Observations:
@@ -210,6 +239,13 @@ class Observations:
                 f"as {size:g}. State their real error, or leave it out to have it learned."
             )
         return data
+
+
+def require_fitting(path: Path, keys: Iterable[str]) -> None:
+    """Refuses the keys of a table for a stack, and those of a stack for a table."""
+    kind, other = ("a stack", TableOptions) if is_image(path) else ("a table", StackOptions)
+    if misplaced := sorted(set(keys) & set(other.known_keys()) - {"window"}):
+        raise InputError(f"{listed(misplaced)} cannot be used: {path.name} is read as {kind}.")
 
 
 def _take_stated(options: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from fempde.errors import InputError
 from fempde.inputs import fields
 from fempde.inputs.data_section import DataSection, DesignSection
 from fempde.inputs.fields import Count, ExistingFile, InSpace, InSpaceAndTime, Number, Positive
-from fempde.inputs.files import require_few_enough, require_file
+from fempde.inputs.files import require_few_enough
 from fempde.inputs.formula import Formula
 from fempde.inputs.toml_file import Document, Section, leaves, read_toml
 from fempde.runtime.limits import MOST_CHAINS, MOST_ESS
@@ -206,7 +206,7 @@ def read_problem_file(path: str | Path, *, data_must_exist: bool = True) -> Prob
         require_few_enough(size, "readings", f"{Path(path).name}, [design]")
     if problem.data and data_must_exist:
         try:
-            require_file(problem.data.file)
+            problem.data.require_files()
         except InputError as error:
             raise InputError(f"{Path(path).name}, [data] file: {error}") from None
     return problem

@@ -62,16 +62,16 @@ def to_utc(moments: Indices, zone: ZoneInfo, sensors: NDArray[Any], column: Colu
         )
     utc, later = np.sort([one.asi8, other.asi8], axis=0)
     twice = np.flatnonzero(utc != later)
+    certain = np.unique(utc[utc == later])
     passes = pd.Series(twice).groupby([*sensors[twice].T, moments[twice] // DAY])
     for _, group in passes:
         rows = group.to_numpy()[:: 1 if moments[0] <= moments[-1] else -1]
         falls = np.flatnonzero(np.diff(moments[rows]) <= 0) + 1
+        early, late = (_widest_gap(each[rows], certain) for each in (utc, later))
         if len(falls) == 1:
             second = rows[falls[0] :]
-        elif not len(falls) and moments.max() - moments[rows[0]] < HOUR:
-            second = rows[:0]  # the log ends in the first pass
-        elif not len(falls) and moments[rows[-1]] - moments.min() < HOUR:
-            second = rows  # or begins in the second
+        elif not len(falls) and early != late:  # one pass only: that which fits its neighbours
+            second = rows if late < early else rows[:0]
         else:
             column.refuse(
                 column.text(rows[0]),
@@ -80,6 +80,13 @@ def to_utc(moments: Indices, zone: ZoneInfo, sensors: NDArray[Any], column: Colu
             )
         utc[second] = later[second]
     return utc
+
+
+def _widest_gap(moments: Indices, others: Indices) -> int:
+    """Between these moments and the nearest of the sorted `others` before and after them."""
+    place = np.searchsorted(others, moments[0])
+    before, after = moments[0] - others[:place][-1:], others[place:][:1] - moments[-1]
+    return int(max([0, *before, *after]))
 
 
 def _ahead(zone: ZoneInfo, moment: int) -> int:

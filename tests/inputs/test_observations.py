@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,8 @@ from hypothesis import strategies as st
 
 from fempde.errors import InputError
 from fempde.inputs.observations import Observations
+from fempde.inputs.units import Units
+from fempde.results.netcdf import observations_group, read_groups, read_observations, write_groups
 
 STACK = np.arange(30, dtype=np.uint16).reshape(5, 2, 3)
 SMALL = st.sampled_from([-1.5, -0.0, 0.0, 2.0])
@@ -42,6 +46,17 @@ def test_a_matrix_has_one_row_a_time_and_may_have_gaps():
         ({"times": [0, np.nan]}, "row 1: t is blank"),
         ({"sd": [1, 0]}, "row 1: sd is 0"),
         ({"noise": -1}, "noise must be positive"),
+        ({"noise": 1e-200}, "noise must be between 1e-60 and 1e.60"),
+        ({"noise": 1e-30}, "below the rounding of readings as large as 2"),
+        ({"sd": [1, 1e-200]}, "row 1: sd is 1e-200"),
+        ({"values": [1, 1e200]}, "row 1: u is 1e.200"),
+        ({"times": [0, 1e300]}, "row 1: t is 1e.300"),
+        ({"gain_sd": -0.1}, "gain_sd must not be negative"),
+        ({"lag_sd": np.inf}, "lag_sd must be a finite number"),
+        ({"position_sd": 1e200}, "position_sd must be between"),
+        ({"points": ["x + 1", 0]}, "or a condition"),
+        ({"points": ["y < 1", 0]}, "uses y"),
+        ({"units": {"lenght": "m"}}, "Did you mean 'length'"),
     ],
 )
 def test_bad_arrays_are_refused(change, message):
@@ -103,7 +118,7 @@ def test_stacks_and_masks_are_read_from_files(tmp_path, name, write):
         ({"stack": STACK[0]}, r"shape \(2, 3\)"),
         ({"stack": np.broadcast_to(0, (1000, 1000, 1000))}, "limit of 50,000,000"),
         ({"stack": np.where(STACK == 11, np.inf, 1)}, r"pixel \[1, 2\] is infinite at t = 1"),
-        ({"pixel_size": 0}, "positive pixel_size"),
+        ({"pixel_size": 0}, "pixel_size must be positive"),
         ({"times": [0, 1]}, "5 frames, but there are 2 times"),
         ({"times": [0, 1, 1, 2, 3]}, "distinct"),
         ({"frame_interval": 1}, "one of"),
@@ -117,7 +132,7 @@ def test_bad_stacks_are_refused(change, message):
 
 
 def test_colour_and_damaged_images_are_refused(tmp_path):
-    tifffile.imwrite(tmp_path / "colour.tif", STACK, photometric="rgb")
+    tifffile.imwrite(tmp_path / "colour.tif", np.stack([STACK, STACK]), photometric="rgb")
     np.save(tmp_path / "objects.npy", np.array([{}]))
     (tmp_path / "text.tif").write_text("t,x,u")
     for name, message in {
@@ -127,3 +142,64 @@ def test_colour_and_damaged_images_are_refused(tmp_path):
     }.items():
         with pytest.raises(InputError, match=f"{name} .*{message}"):
             Observations.read(tmp_path / name, pixel_size=1, frame_interval=1)
+
+
+def test_every_constructor_takes_the_sensors_errors_and_units(tmp_path):
+    stated = {"gain_sd": np.float32(0.5), "lag_sd": 0, "units": {"length": "um"}}
+    frame = pd.DataFrame({"t": [0, 1], "x": [0, 0], "u": [1, 2]})
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    for data in (
+        Observations.from_arrays([0, 1], [0, 1], [1, 2], **stated),
+        Observations.from_frame(frame, **stated),
+        Observations.read(tmp_path / "a.csv", **stated),
+        Observations.from_images(STACK, pixel_size=1, frame_interval=1, **stated),
+    ):
+        assert (data.gain_sd, data.lag_sd, data.position_sd) == (0.5, 0, None)
+        assert data.units == Units(length="um")
+
+
+def test_a_label_cannot_contradict_the_file():
+    frame = pd.DataFrame({"t (min)": [0, 1], "x [\u00b5m]": [0, 0], "u (degC)": [1, 2]})
+    data = Observations.from_frame(frame)
+    assert data.units == Units("um", "min", "\u00b0C")
+    assert data.with_units({"length": "micron", "value": "K"}).units == Units("micron", "min", "K")
+    with pytest.raises(InputError, match=r"has its time in min.* convert nothing"):
+        data.with_units({"time": "s"})
+
+
+def test_regions_are_sensors_of_their_own():
+    spot = "x^2 + y^2 < 1"
+    frame = pd.DataFrame({"t": [0, 1], "a": [1, 2], "b": [3, 4], "c": [5, 6]})
+    for data in (
+        Observations.from_frame(frame, sensors={"a": spot, "b": [0.5, "1/2"], "c": spot}),
+        Observations.from_arrays([0, 1], [spot, (0.5, 0.5), spot], [[1, 3, 5], [2, 4, 6]]),
+    ):
+        assert data.regions == (None, spot, spot)
+        assert data.values.tolist() == [3, 4, 1, 2, 5, 6]
+        assert data.sensors[0].tolist() == [0.5, 0.5]
+        assert len(np.unique(data.sensors, axis=0)) == 3
+    for points in ([spot], [spot] * 3):
+        curve = Observations.from_arrays([0, 1, 2], points, [4, 5, 6])
+        assert (curve.regions, curve.values.tolist()) == ((spot,), [4, 5, 6])
+
+
+def test_a_start_after_the_first_readings_asks_for_a_window():
+    data = Observations.from_images(STACK, pixel_size=1, frame_interval=1)
+    with pytest.raises(InputError, match=r"t = 0, before .* t = 2.*`window`"):
+        data.require_from(2)
+
+
+@pytest.mark.parametrize("dark", [3, np.full((2, 3), 3.0)])
+def test_readings_are_stored_whole(tmp_path, dark):
+    frame = pd.DataFrame({"time": pd.to_datetime(["2024-05-01", "2024-05-02"]), "a": 1, "b": 2})
+    stack = np.broadcast_to(STACK[1] + 10, STACK.shape)
+    options = {"pixel_size": [1, 2], "frame_interval": 1, "mask": STACK[0], "prebleach": 2}
+    for data in (
+        Observations.from_frame(frame, sensors={"a": "x < 1", "b": 2}, lag_sd=0.5),
+        Observations.from_images(stack, dark=dark, units={"length": "um"}, **options),
+    ):
+        write_groups(tmp_path / "a.nc", {"readings": observations_group(data)})
+        loaded = read_observations(read_groups(tmp_path / "a.nc")["readings"])
+        np.testing.assert_equal(asdict(loaded), asdict(data))
+        assert loaded.units == data.units and loaded.regions == data.regions
+    assert loaded.camera.mask.dtype == bool and loaded.camera.bounds == ((0, 3), (0, 4))
