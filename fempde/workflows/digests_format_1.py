@@ -89,4 +89,4 @@ def _settings(prior: Prior) -> dict[str, Any]:
         plain["theta"] = {"quartiles": np.asarray(theta.ppf([0.25, 0.5, 0.75])).tolist()}
     elif theta is not None:
         plain["theta"] = np.asarray(theta, dtype=float).tolist()
-    return plain | stated(prior, without=(*_PRIOR, "D"))
+    return plain | stated(prior, without=_PRIOR)
