@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from fempde.inputs.frame_files import is_frames, matching_files
 
 if TYPE_CHECKING:
     from fempde.inputs.toml_file import Document
@@ -108,11 +109,10 @@ class Request:
 
 
 def members(path: Path) -> list[Path]:
-    """The files that a path stands for: itself, those in a folder, or those that match."""
-    if path.is_file():
-        return [path]
-    pattern = f"{glob.escape(str(path))}/*" if path.is_dir() else str(path)
-    return sorted(each for each in map(Path, glob.glob(pattern)) if each.is_file())  # noqa: PTH207
+    """The files that a path stands for: itself, or the frames of a folder or a pattern."""
+    if is_frames(path):
+        return matching_files(path)
+    return [path] if path.is_file() else []
 
 
 def short_names(paths: Sequence[Path]) -> list[str]:

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 from cli import ring
+from PIL import Image
 
 import fempde
+from fempde.results.base import Result
 from fempde.runtime.lock import exclusive
 
 
@@ -171,3 +173,20 @@ def test_a_later_version_shows_the_result_and_says_which_made_it(command, monkey
     command("simulate ring.toml")
     monkeypatch.setattr("fempde.cli.runner.__version__", "9.0")
     assert f"Made by fempde {fempde.__version__}." in command("simulate ring.toml").stdout
+
+
+@pytest.mark.parametrize("file", ["frames", "frames/*.png"])
+def test_every_frame_of_a_folder_is_an_input_and_its_other_files_are_not(
+    command, monkeypatch, file
+):
+    monkeypatch.setattr("fempde.workflows.commands.fit", lambda *_, **__: Result(seconds=0))
+    Path("frames").mkdir()
+    for index in range(3):
+        Image.new("L", (4, 4), index).save(f"frames/{index}.png")
+    keys = f'file = "{file}"\npixel_size = 1\nframe_interval = 1'
+    ring.write(('file = "readings.csv"', keys), (ring.TEXT[ring.TEXT.index("[truth]") :], ""))
+    assert command("fit ring.toml").returncode == 0
+    Path("frames/notes.txt").touch()
+    assert "Finished before" in command("fit ring.toml").stderr
+    Image.new("L", (4, 4), 9).save("frames/1.png")
+    assert f"{Path(file).name} changed" in command("fit ring.toml").stderr
