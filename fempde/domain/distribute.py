@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fempde.arrays import Array, Indices
+from fempde.arrays import Indices
 from fempde.domain.geometry import Geometry
 from fempde.domain.periodic import too_coarse
 from fempde.domain.simplex import KINDS
@@ -13,6 +13,8 @@ from fempde.errors import InputError
 
 if TYPE_CHECKING:
     from fempde.runtime.ranks import Comm
+
+_FEWEST_CELLS = 4  # for each rank; graph partitioners can fail on a mesh that is smaller
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,29 +42,28 @@ def to_dolfinx(mesh: Geometry, comm: "Comm") -> tuple[Any, Indices]:
     def coordinate_map(order: int) -> Any:
         return dolfinx.fem.coordinate_element(element(order).basix_element)
 
+    def share(rows: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(np.array_split(rows, comm.size)[comm.rank])
+
     def create(cells: Indices, order: int) -> Any:
-        points = np.ascontiguousarray(mesh.points[: None if comm.rank == 0 else 0], dtype=float)
-        cells = np.ascontiguousarray(cells, dtype=np.int64)
         # Without a partitioner each rank keeps the cells that it brings.
+        partitioner = None
+        if comm.size > 1 and len(cells) >= _FEWEST_CELLS * comm.size:
+            partitioner = dolfinx.mesh.create_cell_partitioner(dolfinx.mesh.GhostMode.none, None)
+        cells, points = share(cells).astype(np.int64), share(mesh.points).astype(float)
         return dolfinx.cpp.mesh.create_mesh(
-            comm, cells, coordinate_map(order)._cpp_object, points, None, None
+            comm, cells, coordinate_map(order)._cpp_object, points, partitioner, None
         )
 
-    mine: Indices = np.arange(len(mesh.cells))
-    start = 0
-    if comm.size > 1:
-        parts = bisect(mesh.points[mesh.vertices].mean(axis=1), mine, comm.size)
-        mine, start = parts[comm.rank], sum(len(part) for part in parts[: comm.rank])
-
     if mesh.joined is None:
-        made = create(mesh.cells[mine], mesh.order)
-        rows = mine[np.asarray(made.topology.original_cell_index) - start]
+        made = create(mesh.cells, mesh.order)
+        rows = np.array(made.topology.original_cell_index)
     else:
         # The topology knows only the joined vertices; the geometry keeps both sides of a seam.
         if too_coarse(mesh):  # dolfinx would corrupt its memory
             raise InputError("the periodic mesh is too coarse: it needs three cells a period")
-        topology = create(mesh.joined_vertices[mine], 1).topology
-        rows = mine[np.asarray(topology.original_cell_index) - start]
+        topology = create(mesh.joined_vertices, 1).topology
+        rows = np.array(topology.original_cell_index)
         used, nodes = np.unique(mesh.cells[rows], return_inverse=True)
         geometry = dolfinx.mesh.create_geometry(
             dolfinx.common.IndexMap(comm, len(used)),
@@ -73,16 +74,3 @@ def to_dolfinx(mesh: Geometry, comm: "Comm") -> tuple[Any, Indices]:
         )
         made = dolfinx.cpp.mesh.Mesh_float64(comm, topology, geometry._cpp_object)
     return dolfinx.mesh.Mesh(made, ufl.Mesh(element(mesh.order))), rows
-
-
-def bisect(centres: Array, cells: Indices, parts: int) -> list[Indices]:
-    """Equal shares of the cells, by cuts across the longest side.
-
-    Unlike a graph partitioner, this needs no messages and copes with more parts than cells.
-    """
-    if parts == 1 or len(cells) == 0:
-        return [cells] * parts
-    along = centres[cells, np.ptp(centres[cells], axis=0).argmax()]
-    cells, half = cells[np.argsort(along, kind="stable")], parts // 2
-    cut = -(-len(cells) * half // parts)
-    return bisect(centres, cells[:cut], half) + bisect(centres, cells[cut:], parts - half)

@@ -12,10 +12,13 @@ import numpy as np
 
 from fempde.arrays import Array, Indices
 from fempde.domain.domain import Domain
-from fempde.pde.solvers import Cholesky
+from fempde.domain.mesh import Mesh
+from fempde.pde.eigenpairs import DOFS_PER_MODE, FINE, lowest_pairs
 from fempde.pde.space import Space
 
-DOFS_PER_MODE = 6
+FLAT = 1e-8  # of the largest eigenvalue; a mode below it is constant on each piece of the mesh
+TIE = 1e-9  # eigenvalues of a box that differ by less than this share are one cluster
+COARSEST = 6  # cells across the first mesh that is tried
 
 
 class Modes(Protocol):
@@ -59,7 +62,7 @@ class BoxModes:
             wavenumbers.append(np.pi / length * (j + j % 2 if wraps else j))
             phases.append(np.pi / 2 * (j % 2) * wraps)
             every = np.add.outer(sums, wavenumbers[-1] ** 2).ravel()
-            lowest = np.flatnonzero(every <= np.partition(every, count - 1)[count - 1] * (1 + 1e-9))
+            lowest = np.flatnonzero(every <= np.partition(every, count - 1)[count - 1] * (1 + TIE))
             # Rounded, so that the order within a cluster is the same in any units.
             keys = np.round(every[lowest] * (lengths.max() / np.pi) ** 2, 6)
             lowest = lowest[np.argsort(keys, kind="stable")]
@@ -98,13 +101,13 @@ class MeshModes:
 
     @staticmethod
     def of(domain: Domain, count: int) -> "MeshModes":
-        wanted = count + 4 + count // 16
+        wanted = count + 4 + count // 16  # with some to spare, among which to find a gap
         space = _space_for(domain, wanted)
-        eigenvalues, vectors = _lowest_pairs(space, wanted)
+        eigenvalues, vectors = lowest_pairs(space, wanted)
         cut = count + int(np.argmax(np.diff(eigenvalues[count - 1 :])))
         eigenvalues, vectors = np.maximum(eigenvalues[:cut], 0), vectors[:cut]
         # A mesh in several pieces has several flat modes: turn them so that the first is constant.
-        flat = eigenvalues < 1e-6 / space.mesh.diameter**2
+        flat = eigenvalues < FLAT * eigenvalues[-1]
         means = vectors[flat] @ space.pattern.multiply(space.mass, np.ones(space.size))
         turn, _ = np.linalg.qr(np.column_stack([means, np.eye(len(means))]))
         vectors[flat] = turn.T @ vectors[flat]
@@ -122,12 +125,17 @@ class MeshModes:
         return self.vectors @ load / space.mass.sum()
 
 
+@lru_cache(maxsize=1)
+def _linear_space(mesh: Mesh) -> Space:
+    return Space(mesh, 1)
+
+
 def _space_for(domain: Domain, count: int) -> Space:
     needed, dimension = DOFS_PER_MODE * count, domain.dimension
-    cells = 6
+    cells = COARSEST
     mesh = domain.mesh(cells)
-    if mesh.vertex_count >= 3 * needed:
-        return Space(mesh, 1)
+    if mesh.vertex_count >= FINE * count:
+        return _linear_space(mesh)
     while True:
         for degree in (2, 3):
             if len(mesh.cells) * degree**dimension < needed:
@@ -137,24 +145,3 @@ def _space_for(domain: Domain, count: int) -> Space:
                 return space
         cells = round(1.4 * cells)
         mesh = mesh.refined() if domain.meshed else domain.mesh(cells)
-
-
-def _lowest_pairs(space: Space, count: int) -> tuple[Array, Array]:
-    from scipy.linalg import eigh
-    from scipy.sparse.linalg import LinearOperator, eigsh
-
-    entries = space.stiffness()
-    stiffness, mass = space.pattern.matrix(entries), space.pattern.matrix(space.mass)
-    if space.size < 500:
-        values, vectors = eigh(stiffness.toarray(), mass.toarray(), subset_by_index=(0, count - 1))
-        return values, vectors.T.copy()
-    shift = 10 / space.mesh.diameter**2
-    solve = Cholesky(space, np.zeros(space.size, bool)).factorise(entries + shift * space.mass)
-    inverse = LinearOperator(mass.shape, lambda load: solve(load.reshape(1, -1))[0], dtype=float)
-    first = np.random.default_rng(0).standard_normal(space.size)
-    scaled = inverse * shift  # of order one, since ARPACK has absolute tolerances
-    values, vectors = eigsh(
-        stiffness / shift, count, mass, sigma=-1, OPinv=scaled, v0=first, tol=1e-8, rng=0
-    )
-    order = np.argsort(values)
-    return shift * values[order], vectors.T[order]

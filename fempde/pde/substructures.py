@@ -1,8 +1,11 @@
-"""A direct solver for a mesh spread over a few ranks.
+"""A direct solver for a mesh of one or two dimensions that is spread over a few ranks.
 
 Each rank factorises its own part with the dofs that it shares numbered last. The last block of that
 factor gives its Schur complement, and the sum of those is small enough for every rank to hold. A
 solve is then one sum over the ranks between a forward and a backward substitution.
+
+The sum is small only where ranks meet along lines. There it beats the best of PETSc's solvers
+several times over, which benchmarks/solvers.py measures.
 """
 
 import numpy as np
@@ -11,7 +14,7 @@ from scipy.linalg import lapack
 from sksparse import cholmod
 
 from fempde.arrays import Array, Indices, Mask
-from fempde.pde.solvers import Solve, SolverFailure, analysed
+from fempde.pde.factors import Solve, SolverFailure, analysed, cholmod_errors, out_of_memory
 from fempde.pde.space import Space
 from fempde.runtime.ranks import total
 
@@ -48,22 +51,28 @@ class Substructures:
     def factorise(self, entries: Array) -> Solve:
         edge, inner = self._edge, self._inner
         schur, factor, corner = np.zeros((self._count,) * 2), None, np.zeros((0, 0))
+        indefinite = exhausted = False
         if len(self._order):
             self._matrix.data[:] = entries[self._kept]
             # One rank's part need not be definite where it is cut, so it is propped up there.
             prop = 4 * np.abs(self._matrix.data[self._edge_diagonal])
             self._matrix.data[self._edge_diagonal] += prop
-            factor = self._analysis.copy()
             try:
-                factor.factorize(self._matrix)
+                with cholmod_errors():
+                    factor = self._analysis.copy()
+                    factor.factorize(self._matrix)
                 # A copy, since scikit-sparse's view of a factor keeps it alive for ever.
                 corner = factor.get_factor(lower=True)[inner:, inner:].toarray()
                 schur[np.ix_(edge, edge)] = corner @ corner.T - np.diag(prop)
-            except cholmod.CholmodError:
-                factor = None
-        broken = self._comm.allreduce(len(self._order) > 0 and factor is None)
+            except SolverFailure:
+                indefinite = True
+            except MemoryError:
+                exhausted = True
+        indefinite, exhausted = total(self._comm, np.array([indefinite, exhausted], dtype=float))
+        if exhausted:
+            raise out_of_memory()
         upper, failed = lapack.dpotrf(total(self._comm, schur)) if self._count else (schur, 0)
-        if broken or failed:
+        if indefinite or failed:
             raise SolverFailure("the matrix is not positive definite")
 
         def solve(loads: Array, transposed: bool = False) -> Array:

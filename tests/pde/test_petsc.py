@@ -1,55 +1,108 @@
-"""PETSc's solvers against CHOLMOD."""
+"""The solvers against each other and against dense algebra, and how they fail."""
+
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from petsc4py import PETSc
+from sksparse import cholmod
 
-from fempde import Domain, Problem
+from fempde import Domain
+from fempde.errors import InputError
 from fempde.pde import solvers
 from fempde.pde.krylov import Krylov
 from fempde.pde.space import Space
 
 
-def solve():
-    cube = Domain.box([[0, 1]] * 3, cells=3, degree=2)
-    problem = Problem(cube, initial="2 + x*y", boundary={"left": "2 + z*sin(3*t)"})
-    solution = problem.solve(theta=0.1, absorption="1 + z")
-    return solution.system._solver, solution([[0.3, 0.4, 0.5], [0.9, 0.1, 0.2]], [0.1, 1])
+@pytest.fixture(scope="module")
+def space():
+    return Space(Domain.box([[0, 1]] * 2).mesh(8), 2)
+
+
+@pytest.fixture
+def ask(monkeypatch):
+    options, keys = PETSc.Options(), []
+
+    def asked(text):
+        monkeypatch.setenv("PETSC_OPTIONS", text)
+        options.insertString(text)  # PETSc read the variable when it started
+        keys.extend(word for word in text.split() if word.startswith("-"))
+
+    yield asked
+    for key in keys:
+        del options[key]
+
+
+def check(solver, space, entries, fixed):
+    solve = solver.factorise(entries)
+    loads = np.random.default_rng(0).random((3, space.size)) * ~fixed
+    matrix = space.pattern.matrix(entries).toarray()
+    assert solve(loads) @ matrix.T * ~fixed == pytest.approx(loads, abs=1e-8)
+    assert solve(loads, True) @ matrix * ~fixed == pytest.approx(loads, abs=1e-8)
+    assert solve(loads[:0]).shape == (0, space.size)
 
 
 def test_a_large_problem_in_3d_gets_conjugate_gradients_unasked(monkeypatch):
-    _, direct = solve()
     monkeypatch.setattr(solvers, "LARGEST_DIRECT_3D", 100)
-    solver, iterated = solve()
-    assert isinstance(solver, Krylov)
-    assert solver._create().getType() == "cg"
-    assert np.abs(iterated - direct).max() < 1e-8
+    cube = Space(Domain.box([[0, 1]] * 3).mesh(3), 2)
+    fixed = cube.nodes[:, 0] == 0
+    solver = solvers.make_solver(cube, fixed)
+    check(solver, cube, cube.mass + 0.01 * cube.stiffness(), fixed)
+    solver.factorise(cube.mass)(np.ones((1, cube.size)))
+    assert solver._idle[-1].getType() == "cg"
+    assert 2 < solver._idle[-1].getIterationNumber() < 50
 
 
-def test_an_iteration_that_the_options_cut_short_is_a_failure(monkeypatch):
-    asked = {"ksp_type": "cg", "pc_type": "none", "ksp_max_it": "2"}
-    monkeypatch.setenv("PETSC_OPTIONS", "-ksp_type cg")
-    options = PETSc.Options()  # PETSc read the variable when it started, so it is told directly
-    for key, value in asked.items():
-        options[key] = value
-    try:
-        with pytest.raises(solvers.SolverFailure):
-            solve()
-    finally:
-        for key in asked:
-            del options[key]
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-pc_type gamg",
+        "-pc_type icc",
+        "-pc_type hypre",
+        "-pc_type lu",
+        "-ksp_type minres",
+    ],
+)
+def test_any_preconditioner_gives_the_solution(space, ask, options):
+    ask(options)
+    fixed = space.nodes[:, 0] == 0
+    check(solvers.make_solver(space, fixed), space, space.mass + 0.01 * space.stiffness(), fixed)
 
 
 @pytest.mark.parametrize("kind", ["SuperLU", "MUMPS", "GMRES"])
-def test_a_matrix_that_is_not_symmetric_is_solved_both_ways(kind):
-    space, rng = Space(Domain.box([[0, 1]] * 2).mesh(4), 2), np.random.default_rng(0)
-    entries = space.mass * (1 + 0.2 * rng.random(len(space.mass)))
+def test_a_matrix_that_is_not_symmetric_is_solved_both_ways(space, kind):
+    entries = space.mass * (1 + 0.2 * np.random.default_rng(0).random(len(space.mass)))
     fixed = space.nodes[:, 0] == 0
     if kind == "SuperLU":
         solver = solvers.make_solver(space, fixed, symmetric=False)
     else:
         solver = Krylov(space, fixed, iterative=kind == "GMRES", symmetric=False)
-    solve, loads = solver.factorise(entries), rng.random((3, space.size)) * ~fixed
-    matrix = space.pattern.matrix(entries).toarray()
-    assert solve(loads) @ matrix.T * ~fixed == pytest.approx(loads, abs=1e-8)
-    assert solve(loads, True) @ matrix * ~fixed == pytest.approx(loads, abs=1e-8)
+    check(solver, space, entries, fixed)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("-pc_type none -ksp_max_it 2", "did not converge"),
+        ("-ksp_type cg -pc_type none -ksp_norm_type none -ksp_max_it 2", "did not converge"),
+        ("-ksp_type preonly -pc_type jacobi", "once"),
+        ("-pc_type nonesuch", "cannot set up"),
+    ],
+)
+def test_options_that_give_no_solution_are_an_error_and_no_zero_likelihood(
+    space, ask, options, cause
+):
+    ask(options)
+    solver = solvers.make_solver(space, np.zeros(space.size, bool))
+    with pytest.raises(InputError, match=f"PETSC_OPTIONS=.*{cause}"):
+        solver.factorise(space.mass)(np.ones((1, space.size)))
+
+
+def test_only_a_fault_of_the_matrix_is_a_solver_failure(space):
+    solver = solvers.make_solver(space, np.zeros(space.size, bool))
+    with pytest.raises(solvers.SolverFailure):
+        solver.factorise(-space.mass)
+    solver._analysis = Mock()
+    solver._analysis.copy().factorize.side_effect = cholmod.CholmodOutOfMemoryError
+    with pytest.raises(MemoryError, match="coarser mesh"):
+        solver.factorise(space.mass)
