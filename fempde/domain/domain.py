@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fempde.arrays import Array, Mask
+from fempde.arrays import Array
 from fempde.domain.boxes import Cuts, box_counts, box_mesh
 from fempde.domain.limits import MOST_CELLS, check_size, check_unknowns
 from fempde.domain.mesh import Mesh
@@ -119,15 +119,15 @@ class Domain:
             cells: How many cells lie across it. Left out, fempde chooses.
             degree: The degree of the elements, from 1 to 4. Left out, fempde chooses.
         """
-        files: tuple[Path, ...] = ()
-        if isinstance(mask, str | PathLike):
-            from fempde.inputs.images import read_image
+        from fempde.inputs.stack import read_mask
 
-            files = (Path(mask),)
-            mask = read_image(files[0])
+        files = (Path(mask),) if isinstance(mask, str | PathLike) else ()
         source = f"the mask {files[0]}" if files else "the mask"
         size, corner = _pair("pixel_size", pixel_size, 0), _pair("origin", origin, -np.inf)
-        outline = trace(_binary(mask, source), size, corner, source)
+        inside = np.squeeze(read_mask(files[0] if files else np.asarray(mask)))
+        if inside.ndim != 2:
+            raise InputError(f"{source} must be one image, but has the shape {inside.shape}")
+        outline = trace(inside, size, corner, source)
         name, bounds = files[0].name if files else "mask", _box_bounds(outline.bounds)
         return Domain(name, 2, bounds, cells, degree, files=files, outline=outline)
 
@@ -246,21 +246,6 @@ def _box_bounds(bounds: ArrayLike) -> Array:
         if not max(1e-10 * abs(low), 1e-50) < high - low < 1e50:
             raise InputError(f"{place}, which rounding cannot resolve: change the origin or units")
     return ends
-
-
-def _binary(mask: ArrayLike, source: str) -> Mask:
-    values = np.squeeze(mask)
-    if values.ndim != 2 or values.dtype.kind not in "biuf":
-        raise InputError(
-            f"{source} must be one image of numbers, but has the shape {np.shape(mask)}"
-        )
-    levels = np.unique(values[values != 0])
-    if len(levels) > 1 or not np.isfinite(levels).all():
-        raise InputError(
-            f"{source} has values from {levels[0]:g} to {levels[-1]:g} besides zero. It must be "
-            "zero outside the sample and have one value inside: threshold it, or pick one label"
-        )
-    return values != 0
 
 
 def _pair(name: str, value: ArrayLike, above: float) -> Array:

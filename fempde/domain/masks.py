@@ -18,8 +18,6 @@ _AROUND = np.ones((3, 3), dtype=bool)
 def cleaned(mask: Mask, source: str) -> tuple[Mask, Mask, tuple[str, ...]]:
     """The mask without specks, the same without pinholes and fringes too, and notes on those."""
     pieces, count = ndimage.label(mask, _AROUND)
-    if count == 0:
-        raise InputError(f"{source} is empty: it must be zero outside the sample, and not inside")
     sizes = np.bincount(pieces.ravel())[1:]
     if sizes.max() <= _FEW_PIXELS:
         raise InputError(f"{source} has only specks, of at most {_FEW_PIXELS} pixels")

@@ -2,6 +2,8 @@
 
 import os
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 import numpy as np
@@ -37,18 +39,14 @@ class Krylov:
         weakref.finalize(self, _destroy, [self._ghosted], self._idle)
 
     def factorise(self, entries: Array) -> Solve:
-        try:
+        with _petsc_errors():
             krylov = self._idle.pop() if self._idle else self._create()
             krylov.getOperators()[0].setValuesCOO(entries[self._kept])
             krylov.pc.setUp()
-            krylov.setUp()
-        except PETSc.Error as error:
-            if error.ierr == _NO_MEMORY:
-                raise out_of_memory() from error
-            _fail(f"cannot set up its solver on {self._space.comm.size} rank(s)\n{error}")
 
         def solve(loads: Array, transposed: bool = False) -> Array:
-            return self._solve(krylov, loads, transposed and not self._symmetric)
+            with _petsc_errors():
+                return self._solve(krylov, loads, transposed and not self._symmetric)
 
         weakref.finalize(solve, self._idle.append, krylov)
         return solve
@@ -126,6 +124,16 @@ class Krylov:
         if reason in _BAD_MATRIX or (trusted and reason in _BAD_PRECONDITIONER):
             raise SolverFailure("the matrix is singular or not positive definite")
         _fail(f"did not converge in {krylov.getIterationNumber()} iterations (reason {reason})")
+
+
+@contextmanager
+def _petsc_errors() -> Iterator[None]:
+    try:
+        yield
+    except PETSc.Error as error:
+        if error.ierr == _NO_MEMORY:
+            raise out_of_memory() from error
+        _fail(f"cannot use its solver ({str(error).splitlines()[-1].partition('] ')[2]})")
 
 
 def _fail(cause: str) -> NoReturn:

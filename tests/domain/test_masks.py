@@ -86,7 +86,6 @@ def test_specks_and_pinholes_are_noted():
         ([X < 0], "is empty"),
         ([disk(20, 40, 15) | disk(75, 40, 10)], "2 separate cells"),
         ([disk(20, 40, 1)], "only specks"),
-        ([X], "threshold it"),
         ([np.ones((3, 8, 8))], "one image"),
         ([X > 0, -1], "pixel_size must be a positive"),
         ([X > 0, 1, [0, 0, 0]], "origin must"),

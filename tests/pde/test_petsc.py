@@ -86,7 +86,7 @@ def test_a_matrix_that_is_not_symmetric_is_solved_both_ways(space, kind):
         ("-pc_type none -ksp_max_it 2", "did not converge"),
         ("-ksp_type cg -pc_type none -ksp_norm_type none -ksp_max_it 2", "did not converge"),
         ("-ksp_type preonly -pc_type jacobi", "once"),
-        ("-pc_type nonesuch", "cannot set up"),
+        ("-pc_type nonesuch", "cannot use.*nonesuch"),
     ],
 )
 def test_options_that_give_no_solution_are_an_error_and_no_zero_likelihood(
