@@ -120,7 +120,7 @@ def _time_column(header: list[str], name: str, options: TableOptions, place: str
 
 
 def _named(header: list[str], name: str, place: str) -> int:
-    name = " ".join(name.split())
+    name = clean_header([name])[0]
     stems = [split_unit(cell)[0] for cell in header]
     for fold in (str, str.casefold):
         for cells in (header, stems):

@@ -126,11 +126,10 @@ def require_ordinary(
     good = (numbers >= least) & (numbers <= LARGEST)
     if not good.all():
         bad = good.argmin()
-        value = "blank" if np.isnan(numbers[bad]) else f"{numbers[bad]:g}"
-        raise InputError(
-            f"{source}, row {rows[bad]}: {name} is {value}, but must be a number from "
-            f"{least:g} to {LARGEST:g}."
-        )
+        place = f"{source}, row {rows[bad]}: {name} is"
+        if np.isnan(numbers[bad]):
+            raise InputError(f"{place} blank, but must be a number.")
+        raise InputError(f"{place} {numbers[bad]:g}, but must be from {least:g} to {LARGEST:g}.")
 
 
 def _distinct_rows(points: Array) -> tuple[Indices, Indices]:

@@ -24,6 +24,8 @@ from fempde.inputs.messages import listed, shown, suggestion
 
 type Location = tuple[str | int, ...]
 
+_QUOTED_OR_SPACE = re.compile(r"""("[^"\n]*"|'[^'\n]*')|[\u00a0\u202f]""")
+
 
 class Section(BaseModel):
     """A table of a TOML file. A validator refuses a value by raising ValueError(cause)."""
@@ -96,7 +98,8 @@ def _files(value: Any) -> Iterator[Path]:
 def read_toml[Model: Section](path: str | Path, model: type[Model]) -> Model:
     """The file as a `model`, or an InputError that names the file, the key and the cause."""
     path = Path(path)
-    text = read_text(path, megabytes=1)
+    # Text copied from a web page has non-breaking spaces, which TOML allows only in quotes.
+    text = _QUOTED_OR_SPACE.sub(lambda found: found[1] or " ", read_text(path, megabytes=1))
     try:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -173,7 +176,7 @@ def _explain_syntax(message: str, text: str) -> str:
     cause = re.sub(r" \(at .*\)", "", message)
     hints = {
         r"[\u2018\u2019\u201c\u201d]": "Use straight quotation marks.",
-        r"[\u00a0\u200b\u202f]": "Replace the non-breaking space with an ordinary one.",
+        r"\u200b": "Remove the invisible space.",
         r"\\": "Write paths with / in place of \\.",
         r"=\s*-?\d+,\d": "Write decimals with a point.",
         r"[=\[,]\s*-?(\.\d|\d+\.(?!\d))": "A decimal point needs a digit on each side.",

@@ -11,6 +11,7 @@ from fempde.errors import InputError
 from fempde.inputs.data_section import DataSection
 from fempde.inputs.observations import Observations
 from fempde.inputs.series import Series, SeriesSection, read_series
+from fempde.inputs.toml_file import read_toml
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -238,3 +239,9 @@ def test_a_series_is_sorted_and_has_no_blanks(write):
         assert (series.times.tolist(), series.values.tolist()) == ([0, 2], [10, 31])
     with pytest.raises(InputError, match="Did you mean 'T bath'"):
         read_series(path, "T bat")
+
+
+def test_toml_may_have_non_breaking_spaces_between_its_words(write):
+    write("", "a\u00a0b.csv")
+    path = write('file\u00a0=\u00a0"a\u00a0b.csv"\ncolumn = "A"\n', "a.toml")
+    assert read_toml(path, SeriesSection).file.name == "a\u00a0b.csv"
