@@ -62,20 +62,21 @@ class DataSection(StackOptions, Uncertainty, _File, TableOptions):
         """The times and places of another table, or of this one, on the readings' clock."""
         if path.resolve() == self.file:
             return read_points(path, **self.given(TableOptions))
-        spelling: dict[str, Any] = {}
-        try:
-            points = read_points(path)
-        except InputError:
-            # What is unclear by itself is taken to be spelled like the readings.
-            spelling = {"time_format": self.time_format, "timezone": self.timezone}
-            points = read_points(path, **spelling)
-        if not (points.has_stamps and self.files):
-            return points
-        origin, zone = self.read(), {"timezone": self.timezone}
-        try:
-            return read_points(path, origin=origin, **spelling | zone)
-        except InputError:
-            return read_points(path, origin=origin, time_format=self.time_format, **zone)
+        points = self._spelled_alike(path, None)
+        return (
+            self._spelled_alike(path, self.read()) if points.has_stamps and self.files else points
+        )
+
+    def _spelled_alike(self, path: Path, origin: Observations | None) -> Points:
+        """Stamps that are unclear by themselves are taken to be spelled like the readings'."""
+        zone = {"timezone": self.timezone}
+        faults = []
+        for keys in ({}, zone, zone | {"time_format": self.time_format}):
+            try:
+                return read_points(path, origin=origin, **keys)
+            except InputError as fault:
+                faults.append(fault)
+        raise faults[0]
 
 
 def _overlap(outline: Path, mask: Image) -> Mask:
