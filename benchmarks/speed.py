@@ -65,7 +65,8 @@ def solver_share(model, likelihood, x, repeats):
 def error_at_truth(model):
     """Of this discretisation, in the root mean square at the readings."""
     truth, experiment = cases.ABSORPTION[2], model.experiment
-    exact = noiseless(experiment.problem, cases.design(2), cases.THETA, truth, MPI.COMM_SELF)
+    numbers = experiment.problem.numbers(cases.THETA)
+    exact = noiseless(experiment.problem, cases.design(2), numbers, truth, MPI.COMM_SELF)
     known = fempde.Prior(theta=cases.THETA, absorption=truth)
     forward = Model(experiment, known, replace(model.plan, modes=0), model.groups).forward
     predicted = forward.histories(experiment.times) @ forward(np.zeros(0)).amplitudes

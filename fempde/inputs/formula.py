@@ -8,7 +8,7 @@ import ast
 import re
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from fempde.arrays import Array
 from fempde.errors import InputError
-from fempde.inputs.functions import CONSTANTS, FUNCTIONS, OPERATORS, Operation, chained
+from fempde.inputs.functions import CONSTANTS, FUNCTIONS, OPERATORS, Comparison, Operation
 from fempde.inputs.messages import counted, listed, shown, suggestion
 
 MAX_LENGTH = 10_000
@@ -26,6 +26,19 @@ MAX_NESTING = 50
 _SPELLINGS = {"^": "**", "\u2212": "-", "\u00d7": "*", "\u00b7": "*", "\u03c0": "pi"}
 
 type _Step = float | str | tuple[Operation, int]
+type Steps = tuple[_Step, ...]
+"""A formula in postfix order: numbers, names, and operations with their counts of operands."""
+
+
+def evaluate(steps: Steps, values: Mapping[str, Any]) -> Any:
+    stack: list[Any] = []
+    for step in steps:
+        if isinstance(step, tuple):
+            operation, count = step
+            stack[-count:] = [np.asarray(operation(*stack[-count:]), dtype=float)]
+        else:
+            stack.append(values[step] if isinstance(step, str) else step)
+    return stack[0]
 
 
 class Formula:
@@ -40,28 +53,23 @@ class Formula:
         self.text = text
         self.variables = tuple(variables)
         self.where = where
-        self._steps = _Translator(text, self.variables, where).translate()
-        self.names = frozenset(step for step in self._steps if isinstance(step, str))
+        self.steps: Steps = tuple(_Translator(text, self.variables, where).translate())
+        self.names = frozenset(step for step in self.steps if isinstance(step, str))
 
     def __call__(self, **values: ArrayLike) -> Array:
         """The values, in the shape to which all arguments broadcast. They may be NaN or inf."""
         self.require_only(values)
         arrays = {name: np.asarray(value, dtype=float) for name, value in values.items()}
-        stack: list[Any] = []
-        with np.errstate(all="ignore"):
-            for step in self._steps:
-                if isinstance(step, tuple):
-                    operation, count = step
-                    stack[-count:] = [np.asarray(operation(*stack[-count:]), dtype=float)]
-                else:
-                    stack.append(arrays[step] if isinstance(step, str) else step)
         shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
-        return np.full(shape, stack[0], dtype=float)
+        with np.errstate(all="ignore"):
+            return np.full(shape, evaluate(self.steps, arrays), dtype=float)
 
     def require_only(self, available: Iterable[str]) -> None:
         """Refuses a formula that needs other variables, as one in z does on a square."""
         available = [name for name in available if name in self.variables]
         if missing := self.names.difference(available):
+            if "D" not in missing:  # any formula of an equation may use it
+                available = [name for name in available if name != "D"]
             raise InputError(
                 f"{self.where}: {shown(self.text)} uses {listed(sorted(missing))}, "
                 f"but here it can depend on {listed(available) or 'no variable'} only."
@@ -150,7 +158,7 @@ class _Translator:
             case ast.BoolOp(op=junction, values=operands):
                 self.apply(OPERATORS[type(junction)], operands, depth)
             case ast.Compare(ops=tests) if all(type(test) in OPERATORS for test in tests):
-                operation = chained([OPERATORS[type(test)] for test in tests])
+                operation = Comparison(tuple(OPERATORS[type(test)] for test in tests))
                 self.apply(operation, [node.left, *node.comparators], depth)
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
                 self.apply(self.function(name, len(arguments), node.col_offset), arguments, depth)
@@ -176,6 +184,8 @@ class _Translator:
             self.refuse(column, f"{name} is a function: write {name}(...).")
         if name not in CONSTANTS:
             hint = suggestion(name, [*self.variables, *CONSTANTS])
+            if "D" in self.variables and name not in ("x", "y", "z", "t"):
+                hint += " A number to infer must be declared in [unknowns]."
             self.refuse(column, f"the name {shown(name)} is unknown here. {hint}")
         return CONSTANTS[name]
 

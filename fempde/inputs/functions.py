@@ -3,6 +3,7 @@
 import ast
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -26,6 +27,27 @@ def _special(name: str) -> Operation:
 
 def folded(operation: Operation) -> Operation:
     return lambda *arguments: reduce(operation, arguments)
+
+
+@dataclass(frozen=True)
+class Junction:
+    """`and`, `or` or `not`."""
+
+    operation: Operation
+
+    def __call__(self, *conditions: Array) -> Array:
+        return self.operation(*conditions)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The operation a < b <= c, given its tests in order."""
+
+    tests: tuple[Operation, ...]
+
+    def __call__(self, *terms: Array) -> Array:
+        pairs = zip(self.tests, terms, terms[1:])
+        return reduce(np.logical_and, (test(a, b) for test, a, b in pairs))
 
 
 _OF_ONE_ARGUMENT: dict[str, Operation] = {
@@ -64,9 +86,9 @@ OPERATORS: dict[type[ast.AST], Operation] = {
     ast.Pow: np.power,
     ast.UAdd: np.positive,
     ast.USub: np.negative,
-    ast.Not: np.logical_not,
-    ast.And: folded(np.logical_and),
-    ast.Or: folded(np.logical_or),
+    ast.Not: Junction(np.logical_not),
+    ast.And: Junction(folded(np.logical_and)),
+    ast.Or: Junction(folded(np.logical_or)),
     ast.Lt: np.less,
     ast.LtE: np.less_equal,
     ast.Gt: np.greater,
@@ -74,10 +96,3 @@ OPERATORS: dict[type[ast.AST], Operation] = {
     ast.Eq: np.equal,
     ast.NotEq: np.not_equal,
 }
-
-
-def chained(comparisons: list[Operation]) -> Operation:
-    """The operation a < b <= c, given its comparisons in order."""
-    return lambda *terms: reduce(
-        np.logical_and, (compare(a, b) for compare, a, b in zip(comparisons, terms, terms[1:]))
-    )

@@ -1,5 +1,6 @@
 """The problem file: its sections, their keys and their defaults."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -18,10 +19,13 @@ from pydantic import (
 from fempde.errors import InputError
 from fempde.inputs import fields
 from fempde.inputs.data_section import DataSection, DesignSection
-from fempde.inputs.fields import Count, ExistingFile, InSpace, InSpaceAndTime, Number, Positive
+from fempde.inputs.fields import Count, ExistingFile, InSpace, Number, Positive
 from fempde.inputs.files import require_few_enough
 from fempde.inputs.formula import Formula
+from fempde.inputs.series import SeriesSection
 from fempde.inputs.toml_file import Document, Section, leaves, read_toml
+from fempde.inputs.units import UnitsSection
+from fempde.inputs.unknowns import law_of, open_names, require_each_value, require_free_names
 from fempde.runtime.limits import MOST_CHAINS, MOST_ESS
 
 _SHAPE_DIMENSIONS = {"disk": 2, "ball": 3, "annulus": 2, "lshape": 2}
@@ -49,6 +53,7 @@ class DomainSection(Section):
     periodic: Annotated[bool | tuple[bool, ...], PlainValidator(_flags)] = False
     shape: Literal["disk", "ball", "annulus", "lshape"] | None = None
     mesh: ExistingFile | None = None
+    geometry: Literal["cylinder", "sphere"] | None = None
     cells: Count | None = None
     degree: Annotated[Count, Field(le=4)] | None = None
 
@@ -69,53 +74,97 @@ class DomainSection(Section):
         return len(self.box) if self.box else _SHAPE_DIMENSIONS.get(self.shape or "")
 
 
-class Exchange(Section):
-    """An inward `flux`, or an outward flux `transfer` * (u - ambient). The other is None."""
+type _Validator = Callable[[Any, ValidationInfo], Any]
 
-    flux: InSpaceAndTime | None = None
-    transfer: Annotated[InSpace, AfterValidator(fields.not_negative)] | None = None
+
+def _formula(*variables: str, words: tuple[str, ...] = ()) -> _Validator:
+    """As `fields.formula_in`, with the file's unknowns too, and its series wherever t may stand."""
+
+    def validate(value: Any, info: ValidationInfo) -> Any:
+        unknowns, series = (info.context or {}).get("names", ((), ()))
+        names = *variables, *(series if "t" in variables else ()), "D", *unknowns
+        return fields.formula_in(*dict.fromkeys(names), words=words)(value)
+
+    return validate
+
+
+def _table_of(part: _Validator, table: Any, info: ValidationInfo) -> dict[str, Any]:
+    parts = TypeAdapter(dict[str, Annotated[Any, PlainValidator(part)]])
+    return parts.validate_python(table, context=info.context)
+
+
+_in_space, _in_space_and_time = _formula("x", "y", "z"), _formula("x", "y", "z", "t")
+_condition = _formula("x", "y", "z", "t", words=("no-flux", "data"))
+type Value = float | Formula
+
+
+class Exchange(Section):
+    """An inward `flux`, an outward flux `transfer` * (u - ambient), or both."""
+
+    flux: Annotated[Value | None, PlainValidator(_in_space_and_time)] = None
+    transfer: Annotated[
+        Value | None, PlainValidator(_in_space), AfterValidator(fields.not_negative)
+    ] = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.require_one_of("flux", "transfer")
+        if self.flux is None and self.transfer is None:
+            raise ValueError("give a flux, a transfer or both.")
         return self
 
 
-type Condition = float | Formula | Literal["no-flux", "data"]
+type Condition = Value | Literal["no-flux", "data"]
 type Boundary = Condition | dict[str, Condition | Exchange]
-
-_condition = fields.formula_in("x", "y", "z", "t", words=("no-flux", "data"))
+type Material = Value | tuple[Material, ...] | dict[str, Material]
 
 
 def _part(value: Any, info: ValidationInfo) -> Condition | Exchange:
     if isinstance(value, dict):
         return Exchange.model_validate(value, context=info.context)
-    return _condition(value)
+    return _condition(value, info)
 
 
 def _boundary(value: Any, info: ValidationInfo) -> Boundary:
-    if isinstance(value, dict):
-        parts = TypeAdapter(dict[str, Annotated[Any, PlainValidator(_part)]])
-        return parts.validate_python(value, context=info.context)
-    return _condition(value)
+    return _table_of(_part, value, info) if isinstance(value, dict) else _condition(value, info)
+
+
+def _by_axis(value: Any, info: ValidationInfo) -> Material:
+    if isinstance(value, list):
+        return tuple(_in_space(each, info) for each in value)
+    return _in_space(value, info)
+
+
+def _by_region(part: _Validator) -> PlainValidator:
+    def validate(value: Any, info: ValidationInfo) -> Material:
+        return _table_of(part, value, info) if isinstance(value, dict) else part(value, info)
+
+    return PlainValidator(validate)
+
+
+def require_later(horizon: float | None, start: float | None, initial: object) -> None:
+    """Refuses a horizon that is not after the start, if the start is known."""
+    if start is None and not (isinstance(initial, str) and initial == "data"):
+        start = 0.0
+    if horizon is not None and start is not None and horizon <= start:
+        raise InputError(f"horizon = {horizon:g} must be after the start, {start:g}.")
 
 
 class EquationSection(Section):
     initial: Annotated[
-        float | Formula | Literal["data"],
-        PlainValidator(fields.formula_in("x", "y", "z", words=("data",))),
+        Value | Literal["data"], PlainValidator(_formula("x", "y", "z", words=("data",)))
     ]
     boundary: Annotated[Boundary, PlainValidator(_boundary)] = "no-flux"
-    source: InSpaceAndTime | None = None
-    ambient: Number = 0.0
+    source: Annotated[Value | None, PlainValidator(_in_space_and_time)] = None
+    ambient: Annotated[Value, PlainValidator(_formula())] = 0.0
     horizon: Number | None = None
     start: Number | None = None
+    diffusivity: Annotated[Any, _by_region(_by_axis)] = None
+    capacity: Annotated[Any, _by_region(_in_space)] = None
+    velocity: Annotated[Any, _by_region(_by_axis)] = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        start = 0.0 if self.start is None and self.initial != "data" else self.start
-        if self.horizon is not None and start is not None and self.horizon <= start:
-            raise ValueError(f"horizon = {self.horizon:g} must be after the start, {start:g}.")
+        require_later(self.horizon, self.start, self.initial)
         return self
 
 
@@ -168,8 +217,9 @@ class SamplerSection(Section):
 
 
 class TruthSection(ThetaSection):
-    theta: Annotated[Positive, THETA_OR_D]
-    absorption: InSpace
+    theta: Annotated[Positive | None, THETA_OR_D] = None
+    absorption: InSpace = 0.0
+    unknowns: dict[str, Number] = Field(default_factory=dict)  # the file gives each by its name
     initial: InSpace | None = None
     boundary: Annotated[Boundary | None, PlainValidator(_boundary)] = None
 
@@ -188,6 +238,38 @@ class ProblemFile(Document):
     sampler: SamplerSection = Field(default_factory=SamplerSection)
     truth: TruthSection | None = None
     design: DesignSection | None = None
+    unknowns: dict[str, Annotated[Any, PlainValidator(law_of)]] = Field(default_factory=dict)
+    series: dict[str, SeriesSection] = Field(default_factory=dict)
+    units: UnitsSection | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _declare_names(cls, table: Any, info: ValidationInfo) -> Any:
+        """The formulas and [truth] must know the declared names before they are read."""
+        unknowns, series, truth = (
+            part if isinstance(part := table.get(key), dict) else {}
+            for key in ("unknowns", "series", "truth")
+        )
+        require_free_names(unknowns, series)
+        if info.context is not None:
+            info.context["names"] = tuple(unknowns), tuple(series)
+        named = {name: truth[name] for name in unknowns if name in truth and name != "D"}
+        rest = {key: value for key, value in truth.items() if key not in named}
+        return table | {"truth": rest | {"unknowns": named}} if named else table
+
+    def require_consistent_names(self) -> None:
+        """Refuses unknowns that are unused, that have two priors, or that [truth] leaves out."""
+        formulas = [value for _, value in leaves(self.equation) if isinstance(value, Formula)]
+        uniform = self.equation.diffusivity is None
+        names = open_names(formulas, self.unknowns, self.series, D=uniform)
+        if self.prior.theta is not None and ("D" in self.unknowns or "D" not in names):
+            cause = "[unknowns] has one too" if "D" in names else "the equation does not use D"
+            raise InputError(f"[prior]: it has a prior for D, but {cause}. Leave this one out.")
+        if truth := self.truth:
+            try:
+                require_each_value(names, [*truth.unknowns, *["D"] * (truth.theta is not None)])
+            except InputError as error:
+                raise InputError(f"[truth]: {error}") from None
 
 
 def read_problem_file(path: str | Path, *, data_must_exist: bool = True) -> ProblemFile:
@@ -198,9 +280,15 @@ def read_problem_file(path: str | Path, *, data_must_exist: bool = True) -> Prob
     """
     problem = read_toml(path, ProblemFile)
     if dimension := problem.domain.dimension:
+        absent = ("x", "y", "z")[dimension:]
         for _, value in leaves(problem):
             if isinstance(value, Formula):
-                value.require_only([*"xyz"[:dimension], "t"])
+                value.require_only(name for name in value.variables if name not in absent)
+    try:
+        problem.require_consistent_names()
+    except InputError as error:
+        place = "" if str(error).startswith(name := Path(path).name) else f"{name}, "
+        raise InputError(f"{place}{error}") from None
     if problem.design:
         size = problem.design.grid_size(dimension or 1)
         require_few_enough(size, "readings", f"{Path(path).name}, [design]")

@@ -1,6 +1,6 @@
 """Functions of the decay rate lam as Chebyshev series in z = 1/(1 + tau lam).
 
-Nothing here involves theta or f, so an expansion is chosen once and serves a whole chain.
+Nothing here involves the numbers or f, so an expansion is chosen once and serves a whole chain.
 """
 
 from collections.abc import Callable
@@ -10,8 +10,12 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from fempde.arrays import Array
+from fempde.errors import InputError
 
 MOST_TERMS = 2048
+ROUNDING = 1e-13  # of a series' greatest term, below which its tail is noise
+MOST_GROWTH = 25.0  # e-foldings; rounding then costs a solution that does not grow 5 of its digits
+TOLERABLE = 1e-6  # the error that vectors may cause by growing, if the tolerance is finer
 
 type Response = Callable[[Array, Array, float], Array]
 """psi(times, rates, tau), by (time, input, rate)."""
@@ -22,14 +26,25 @@ class Expansion:
     """Interpolation at `terms` Chebyshev-Radau nodes.
 
     z = 0 is a node, so boundary values are exact. z = 1 is not, so no rate is zero.
+
+    With a `growth` s the rates start from -s, and z = (1 - s tau)/(1 + tau lam). That is the same
+    as taking exp(s t) out of the solution and adding s to f.
     """
 
     tau: float
     terms: int
+    growth: float = 0.0
+    headroom: float = np.inf  # by how much the vectors may grow before the tail matters
+
+    @property
+    def shrink(self) -> float:
+        """1 - s tau."""
+        return 1 - self.growth * self.tau
 
     @cached_property
     def rates(self) -> Array:
-        return _rates(np.pi * np.arange(self.terms) / (2 * self.terms - 1), self.tau)
+        angles = np.pi * np.arange(self.terms) / (2 * self.terms - 1)
+        return _rates(angles, self.tau / self.shrink) - self.growth
 
     @property
     def to_series(self) -> Array:
@@ -41,23 +56,47 @@ class Expansion:
         return (response(times, self.rates, self.tau) @ self.to_series).mT
 
     @staticmethod
-    def choose(response: Response, sizes: Array, times: Array, tolerance: float) -> "Expansion":
-        """The fewest terms that bring the inputs' tails, weighted by `sizes`, under tolerance."""
-        picks = np.r_[np.linspace(0, len(times) - 1, 12), np.geomspace(1, len(times), 8) - 1]
-        some = np.unique(picks.astype(int))
-        tau = np.sqrt(times[0] * times[-1]) / 8
-        for _ in range(3):
-            tau, nodes, terms = _best_tau(response, sizes, times[some], tolerance, tau)
-            if len(some) == len(times):
-                return Expansion(tau, min(int(np.ceil(terms)), nodes))
-            parts = np.array_split(times, 1 + len(times) * len(sizes) * nodes // 4_000_000)
-            needs = np.concatenate(
-                [_needs(response, sizes, t, tolerance, tau, nodes) for t in parts]
+    def choose(
+        response: Response, sizes: Array, times: Array, tolerance: float, growth: float = 0.0
+    ) -> "Expansion":
+        """The fewest terms that bring the inputs' tails, weighted by `sizes`, under tolerance.
+
+        The expansion serves any f that is at least -`growth`.
+        """
+        if growth * times[-1] > MOST_GROWTH:
+            raise InputError(
+                f"an absorption of {-growth:g} lets u grow by exp({growth * times[-1]:.3g}), and "
+                f"the limit is exp({MOST_GROWTH:g}). Raise it, or f_min, or shorten the record."
             )
-            if needs.max() <= terms + 2:
-                break
-            some = np.union1d(some, np.argsort(needs)[-4:])  # times just after a jump
-        return Expansion(tau, min(int(np.ceil(needs.max())), nodes))
+
+        def shifted(times: Array, rates: Array, tau: float) -> Array:
+            values = response(times, rates - growth, tau / (1 + growth * tau))
+            attainable = ROUNDING * sizes.max() * np.exp(growth * times) / kept
+            return values / np.maximum(attainable, 1)[:, None, None]
+
+        kept = max(tolerance, ROUNDING * float(sizes.max()))
+        tau, terms = _shortest(shifted if growth else response, sizes, times, kept)
+        headroom = max(3 * tolerance, TOLERABLE) * max(float(sizes.max()), 1) / kept
+        return Expansion(tau / (1 + growth * tau), terms, growth, headroom)
+
+
+def _shortest(
+    response: Response, sizes: Array, times: Array, tolerance: float
+) -> tuple[float, int]:
+    """The best tau for a few of the times, checked on them all, and the terms that it needs."""
+    picks = np.r_[np.linspace(0, len(times) - 1, 12), np.geomspace(1, len(times), 8) - 1]
+    some = np.unique(picks.astype(int))
+    tau = np.sqrt(times[0] * times[-1]) / 8
+    for _ in range(3):
+        tau, nodes, terms = _best_tau(response, sizes, times[some], tolerance, tau)
+        if len(some) == len(times):
+            return tau, min(int(np.ceil(terms)), nodes)
+        parts = np.array_split(times, 1 + len(times) * len(sizes) * nodes // 2_000_000)
+        needs = np.concatenate([_needs(response, sizes, t, tolerance, tau, nodes) for t in parts])
+        if needs.max() <= terms + 2:
+            break
+        some = np.union1d(some, np.argsort(needs)[-4:])  # times just after a jump
+    return tau, min(int(np.ceil(needs.max())), nodes)
 
 
 def _best_tau(

@@ -1,40 +1,56 @@
-"""Fields as users give them (numbers, formulas, callables, dolfinx Functions), in one form."""
+"""Fields as users give them (numbers, formulas, callables, dolfinx objects), in one form."""
 
 import inspect
-import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from dolfinx import fem
+from ufl.core.expr import Expr
 
 from fempde.arrays import Array
-from fempde.domain.domain import Domain
 from fempde.errors import InputError
-from fempde.inputs.formula import Formula
+from fempde.inputs.algebra import names_in, substituted
+from fempde.inputs.formula import Formula, Steps, evaluate
+from fempde.pde.fenics import sampler
 
-type FieldLike = float | str | Formula | Callable[..., Any] | fem.Function | Field
+type FieldLike = float | str | Formula | Callable[..., Any] | Expr | fem.Expression | Field
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """What a formula may name besides the coordinates and the time."""
+
+    numbers: Mapping[str, float] = field(default_factory=dict)  # each unknown, at a typical value
+    series: Mapping[str, tuple[Array, Array]] = field(default_factory=dict)  # times and values
+
+    def variables(self, names: set[str], x: Array, t: Array) -> dict[str, Any]:
+        measured = {key: np.interp(t, *self.series[key]) for key in names.intersection(self.series)}
+        return {**self.numbers, **dict(zip("xyz", x)), "t": t, **measured}
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """A function of position and perhaps of time, which refuses to return NaN."""
+    """A function of position and perhaps of time, which refuses to return NaN.
+
+    A formula with unknowns is evaluated at their typical values, until others are `given`.
+    """
 
     name: str
     rule: Callable[[Array, Array], Any]  # of x (3, points) and t (times, 1)
     varies_in_time: bool = False
-    formula: str = ""
+    formula: Formula | None = None  # as the user wrote it
+    steps: Steps = field(default=(), compare=False)  # what is evaluated; none for a callable
+    scope: Scope = field(default_factory=Scope, compare=False)
 
     def __call__(self, points: Array) -> Array:
         return self.over(points, np.zeros(1))[0]
 
     def over(self, points: Array, times: Array) -> Array:
         """The values, with shape (times, points)."""
-        x = np.zeros((3, len(points)))
-        x[: points.shape[1]] = points.T
-        values = np.asarray(self.rule(x, times[:, None]), dtype=float)
+        values = np.asarray(self.rule(coordinates(points), times[:, None]), dtype=float)
         try:
             values = np.broadcast_to(values, (len(times), len(points)))
         except ValueError:
@@ -50,24 +66,6 @@ class Field:
             )
         return values
 
-    def moments(self, points: Array, start: float, span: float) -> Array:
-        """Times since the start at which a pulse may hide from a coarse scan.
-
-        They are the kinks in a fine scan of a few points, and the numbers in a formula.
-        """
-        if not self.varies_in_time or not len(points):
-            return np.zeros(0)
-        count = 50_000 if self.formula else 4000  # a callable costs a call for each time
-        times = span * (np.arange(count) + 0.5) / count
-        some = points[np.unique(np.linspace(0, len(points) - 1, 12).astype(int))]
-        bends = np.abs(np.diff(self.over(some, start + times), 2, axis=0)).max(axis=1)
-        sharpest = np.argsort(bends)[-2000:]
-        kinks = times[1 + sharpest[bends[sharpest] > 100 * np.median(bends)]]
-        numbers = np.array(re.findall(r"\d*\.?\d+(?:[eE][-+]?\d+)?", self.formula), dtype=float)
-        marks = np.unique(np.clip(np.r_[0, numbers - start], 0, span))
-        found = np.r_[kinks, marks, (marks[1:] + marks[:-1]) / 2]
-        return found[(found > 0) & (found < span)]
-
     def at_least(self, lowest: float, points: Array) -> Array:
         """The values, none of which may be below `lowest`."""
         values = self(points)
@@ -78,84 +76,100 @@ class Field:
             )
         return np.maximum(values, lowest)
 
+    def positive(self, points: Array) -> Array:
+        """The values, all of which must be above zero."""
+        values = self(points)
+        if len(values) and values.min() <= 0:
+            raise InputError(
+                f"{self.name} is {values.min():g} at {place(points[values.argmin()])}: "
+                "it must be positive"
+            )
+        return values
+
+    @property
+    def unknowns(self) -> set[str]:
+        return names_in(self.steps).intersection(self.scope.numbers)
+
+    def given(self, values: Mapping[str, float]) -> "Field":
+        """With these values in place of its unknowns."""
+        return self.with_steps(substituted(self.steps, values)) if self.unknowns else self
+
+    def less(self, level: float) -> "Field":
+        if not level:
+            return self
+        if self.steps:
+            return self.with_steps((*self.steps, level, (np.subtract, 2)))
+        return replace(self, rule=lambda x, t: np.asarray(self.rule(x, t), dtype=float) - level)
+
+    def with_steps(self, steps: Steps) -> "Field":
+        """Another formula under the same name, such as a part of this one."""
+        names, scope = names_in(steps), self.scope
+
+        def rule(x: Array, t: Array) -> Array:
+            with np.errstate(all="ignore"):
+                return evaluate(steps, scope.variables(names, x, t))
+
+        timed = not names.isdisjoint(["t", *scope.series])
+        return replace(self, rule=rule, varies_in_time=timed, steps=steps)
+
+
+def coordinates(points: Array) -> Array:
+    """The points as dolfinx gives them to a callable, with shape (3, n)."""
+    x = np.zeros((3, len(points)))
+    x[: points.shape[1]] = points.T
+    return x
+
 
 def place(point: Array) -> str:
     return ", ".join(f"{axis} = {value:.6g}" for axis, value in zip("xyz", point))
 
 
-def as_field(given: FieldLike, name: str, *, timed: bool = False) -> Field:
+def as_field(
+    given: FieldLike, name: str, *, timed: bool = False, scope: Scope | None = None
+) -> Field:
     """A callable takes x of shape (3, n), as in dolfinx, and if `timed` it may take t as well."""
     if isinstance(given, Field):
         return given
     if isinstance(given, fem.Constant) and not given.value.shape:
         given = float(given.value)
     if isinstance(given, Real):
-        return Field(name, lambda x, t: given)
-    if isinstance(given, str):
-        given = Formula(given, ("x", "y", "z", "t") if timed else ("x", "y", "z"), name)
-    if isinstance(given, Formula):
-        return _from_formula(given, name)
-    if isinstance(given, fem.Function):
-        return _from_function(given, name)
+        return Field(name, lambda x, t: given, steps=(float(given),))
+    if isinstance(given, str | Formula):
+        scope = scope or Scope()
+        variables = "x", "y", "z", *(("t", *scope.series) if timed else ()), *scope.numbers
+        formula = Formula(given, variables, name) if isinstance(given, str) else given
+        formula.require_only(variables)
+        stated = Field(f'{name} = "{formula.text}"', np.add, formula=formula, scope=scope)
+        return stated.with_steps(formula.steps)
+    if isinstance(given, Expr | fem.Expression):
+        values = sampler(given, name)
+        return Field(name, lambda x, t: values(x))
     if not callable(given):
         raise InputError(
-            f"{name} must be a number, a formula, a callable or a dolfinx Function, "
-            f"not {type(given).__name__}"
+            f"{name} must be a number, a formula, a callable, a dolfinx Function or a UFL "
+            f"expression, not {type(given).__name__}"
         )
-    call = given
-    parameters = inspect.signature(call).parameters.values()
-    if timed and sum(each.default is each.empty for each in parameters) == 2:
-        return Field(name, lambda x, t: _each_time(call, x, t), varies_in_time=True)
+    return _from_callable(given, name, timed)
+
+
+def _from_callable(call: Callable[..., Any], name: str, timed: bool) -> Field:
+    signature = inspect.signature(call)
+    later = list(signature.parameters.values())[1:]
+    # A parameter that has a default is the time only by its name: `lambda x, k=k` binds a number.
+    named = next((each.name for each in later if each.name in ("t", "time")), None)
+    needed = [each for each in later if each.default is each.empty and each.kind < 2]
+    by_name = named is not None and not needed
+
+    def at(x: Array, t: float) -> Array:
+        values = call(x, **{str(named): t}) if by_name else call(x, t)
+        return np.atleast_1d(values) + np.zeros(x.shape[1])
+
+    if timed and (by_name or len(needed) == 1):
+        # One time a call, so that the user's function may branch on t.
+        return Field(name, lambda x, t: np.array([at(x, float(s)) for s in t[:, 0]]), True)
     try:
-        inspect.signature(call).bind(None)
+        signature.bind(None)
     except TypeError:
         takes = "x of shape (3, n), and perhaps t" if timed else "one argument, x of shape (3, n)"
         raise InputError(f"a callable for {name} must take {takes}") from None
     return Field(name, lambda x, t: call(x))
-
-
-def _each_time(call: Callable[..., Any], x: Array, times: Array) -> Array:
-    # One time a call, so that the user's function may branch on t.
-    return np.array([np.atleast_1d(call(x, float(t))) + np.zeros(x.shape[1]) for t in times[:, 0]])
-
-
-def _from_formula(formula: Formula, name: str) -> Field:
-    def rule(x: Array, t: Array) -> Array:
-        known = {"x": x[0], "y": x[1], "z": x[2], "t": t}
-        return formula(**{key: known[key] for key in formula.names})
-
-    return Field(f'{name} = "{formula.text}"', rule, "t" in formula.names, formula.text)
-
-
-def _from_function(function: fem.Function, name: str) -> Field:
-    """Every rank gets the whole function, so that evaluating it never has to communicate."""
-    space = function.function_space
-    if space.value_shape:
-        raise InputError(f"{name} must be a scalar Function")
-    mesh = Domain.from_dolfinx(space.mesh).mesh()
-    partitioned, rows = mesh.to_dolfinx(space.mesh.comm)
-    if partitioned is not space.mesh:
-        function = _onto_simplices(function, partitioned)
-        space = function.function_space
-    element = space.element.basix_element
-    by_cell = np.empty((len(mesh.cells), element.dim))
-    own = function.x.array[space.dofmap.list[: len(rows)]]
-    for cells, values in space.mesh.comm.allgather((rows, own)):
-        by_cell[cells] = values
-
-    def rule(x: Array, t: Array) -> Array:
-        cells, reference = mesh.locate(x.T[:, : mesh.points.shape[1]], strict=False)
-        return np.einsum("ni,ni->n", element.tabulate(0, reference)[0, ..., 0], by_cell[cells])
-
-    return Field(name, rule)
-
-
-def _onto_simplices(function: fem.Function, simplices: Any) -> fem.Function:
-    source = function.function_space
-    degree = source.element.basix_element.degree * simplices.topology.dim
-    target = fem.Function(fem.functionspace(simplices, ("DG", degree)))
-    cells = np.arange(len(target.function_space.dofmap.list), dtype=np.int32)
-    padding = 1e-9 * np.ptp(source.mesh.geometry.x, axis=0).max()
-    found = fem.create_interpolation_data(target.function_space, source, cells, padding)
-    target.interpolate_nonmatching(function, cells, found)
-    return target

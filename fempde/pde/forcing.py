@@ -1,67 +1,95 @@
 """What drives w = u - ambient on one space: the initial state, boundary values and loads."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from fempde.arrays import Array, Indices
-from fempde.pde.equation import Equation
-from fempde.pde.fields import Field
-from fempde.pde.signals import Signals, constant, separate
-from fempde.pde.space import Integrator
+from fempde.pde.equation import Condition, Equation
+from fempde.pde.fields import as_field
+from fempde.pde.signals import Signals
+from fempde.pde.sources import Input, Sources
 from fempde.pde.system import SparseSystem
-from fempde.runtime.ranks import Comm
+from fempde.pde.weights import Weights
+
+# With a flow the recurrence's vectors grow, so the series must go on until its terms are this
+# much smaller than the tolerance.
+FLOW_MARGIN = 1e6
 
 
 @dataclass(frozen=True, eq=False)
 class Forcing:
-    """One input a column of the recurrence: the initial state, then each signal's space factor."""
+    """The inputs, one a column of the recurrence: the initial state, then one for each signal.
 
-    initial: Array  # (dofs,), projected onto the free dofs
-    values: Array  # (signals, dofs), on the fixed dofs
-    loads: Array  # (signals, dofs)
+    A column's space factor is a sum of parts, each with a weight that depends on the numbers.
+    """
+
+    initial: Array  # (part, dof), projected onto the free dofs
+    values: Array  # (part, dof), on the fixed dofs
+    loads: Array  # (part, dof), for the same parts as `values`
+    columns: Indices  # of each of those parts, from 1
+    rows: Indices  # in `weights`, of the parts of `initial` and then of the others
+    weights: Weights
     signals: tuple[Signals, ...]
-    sizes: Array  # of each input, relative to the largest of its kind
-    scale: float  # the largest initial or boundary value
+    sizes: Array  # of each column, relative to the largest of its kind
+    labels: tuple[str, ...]  # the stated input that each column comes from
 
     @staticmethod
-    def of(system: SparseSystem, equation: Equation, span: float, tolerance: float) -> "Forcing":
-        """The known inputs from the start to `span` after it, separated to `tolerance`."""
-        space, start = system.space, equation.start
-        initial, peak = np.zeros(space.size), 0.0
-        if equation.initial is not None:
-            rule = space.fine
-            excess = equation.initial(rule.points) - equation.ambient
-            initial = system.project(rule.load(excess)[None])[0]
-            peak = max(space.comm.allgather(float(np.abs(excess).max(initial=0))))
+    def of(
+        system: SparseSystem,
+        equation: Equation,
+        span: float,
+        tolerance: float,
+        *,
+        apart: bool = False,
+    ) -> "Forcing":
+        """The given inputs from the start to `span` after it, separated to `tolerance`.
 
-        held = [
-            (condition.field, np.flatnonzero(system.holder == index))
-            for index, condition in enumerate(equation.conditions)
-            if condition.kind == "value" and condition.field is not None
+        Steady boundary values share a column, and a label, unless they are to be kept `apart`.
+        """
+        sources = Sources(system, equation, span, tolerance)
+        initial, held = sources.initial(), sources.boundary_values(apart=apart)
+        driven = [each for each in (*held, *sources.loads()) if len(each.sizes)]
+        _share_a_scale([initial, *held])
+        initial.sizes += equation.initial is None  # inferred, and so of any size
+        for each in driven:
+            if not each.held:
+                _share_a_scale([each])
+        parts = [
+            (first + signal, row, each.held, vector)
+            for first, each in zip(np.cumsum([1, *(len(each.sizes) for each in driven)]), driven)
+            for row, vectors in each.parts.items()
+            for signal, vector in enumerate(vectors)
         ]
-        parts = [(field, space.nodes[dofs]) for field, dofs in held]
-        factors, signals, sizes = _factors(
-            space.comm, parts, equation.ambient, start, span, tolerance
+        vectors = np.reshape([part[3] for part in parts], (len(parts), system.size))
+        fixed = np.array([part[2] for part in parts], bool)[:, None]
+        return Forcing(
+            np.vstack(list(initial.parts.values())),
+            vectors * fixed,
+            vectors * ~fixed,
+            np.array([part[0] for part in parts], int),
+            np.array([*initial.parts, *(part[1] for part in parts)]),
+            sources.weights,
+            tuple(each.signals for each in driven),
+            np.concatenate([each.sizes for each in (initial, *driven)])
+            * (1 if system.symmetric else FLOW_MARGIN),
+            tuple(each.label for each in (initial, *driven) for _ in each.sizes),
         )
-        values = np.zeros((len(sizes), space.size))
-        for (_, dofs), factor in zip(held, factors):
-            values[:, dofs] = factor
-        scale = float(sizes.max(initial=peak))
-        relative = np.r_[peak, sizes] / (scale or 1)
-        forcing = Forcing(initial, values, 0 * values, signals, relative, scale)
 
-        for condition in equation.of_kind("flux"):
-            rules = space.facet_rule(condition.facets(space.mesh)).rules
-            forcing = forcing._loaded(space.comm, condition.field, rules, start, span, tolerance)
-        if equation.source is not None:
-            rules = [
-                space.integrator(2 * space.degree + 2)
-                if equation.source.varies_in_time
-                else space.fine
-            ]
-            forcing = forcing._loaded(space.comm, equation.source, rules, start, span, tolerance)
-        return forcing
+    @staticmethod
+    def of_ambient(system: SparseSystem, equation: Equation, span: float) -> "Forcing":
+        """How w changes as the ambient level rises by 1. The change in u is 1 more than that.
+
+        Stated values of u stay as they are. Inferred ones rise with the level.
+        """
+        fall = as_field(-1.0, "ambient")
+        conditions = tuple(
+            replace(each, field=fall) if each.kind == "value" else Condition(each.name, "no-flux")
+            for each in equation.conditions
+        )
+        only = replace(equation.unforced, initial=equation.initial and fall, conditions=conditions)
+        return Forcing.of(system, only, span, 0.0)
 
     def response(self, times: Array, rates: Array, tau: float) -> Array:
         """psi(t, lam): how a start vector's part that decays at rate lam shows at time t."""
@@ -71,68 +99,44 @@ class Forcing:
 
     def with_values(self, values: Array) -> "Forcing":
         """Further columns of boundary values, whose time factors the caller supplies."""
-        more = np.vstack([self.values, values]), np.vstack([self.loads, 0 * values])
-        return replace(self, values=more[0], loads=more[1])
-
-    def _loaded(
-        self,
-        comm: Comm,
-        field: Field | None,
-        rules: list[Integrator],
-        start: float,
-        span: float,
-        tolerance: float,
-    ) -> "Forcing":
-        assert field is not None
-        # One part on every rank, even a rank that has none of the facets.
-        points = np.vstack([rule.points for rule in rules]) if rules else np.zeros((0, 0))
-        (factor,), signals, sizes = _factors(comm, [(field, points)], 0, start, span, tolerance)
-        loads, ends = np.zeros((len(sizes), len(self.initial))), _ends([r.points for r in rules])
-        for rule, share in zip(rules, np.split(factor, ends, axis=1)):
-            loads += rule.load(share)
         return replace(
             self,
-            values=np.vstack([self.values, 0 * loads]),
-            loads=np.vstack([self.loads, loads]),
-            signals=self.signals + signals,
-            sizes=np.r_[self.sizes, sizes / sizes.max(initial=1e-300)],
+            values=np.vstack([self.values, values]),
+            loads=np.vstack([self.loads, 0 * values]),
+            columns=np.r_[self.columns, self.columns.max(initial=0) + 1 + np.arange(len(values))],
+            rows=np.r_[self.rows, np.zeros(len(values), int)],
         )
 
+    @cached_property
+    def has_unknowns(self) -> bool:
+        return bool(self.rows.any())
 
-def _factors(
-    comm: Comm,
-    parts: list[tuple[Field, Array]],
-    level: float,
-    start: float,
-    span: float,
-    tolerance: float,
-) -> tuple[list[Array], tuple[Signals, ...], Array]:
-    """Separate fields, less `level`, on their points: space factors by part, signals and sizes.
+    def at(self, numbers: Array) -> tuple[Array, Array, Array]:
+        """The initial state, and the values and the loads by (later column, dof)."""
+        if not self.has_unknowns:
+            return self.initial[0], self.values, self.loads
+        return self.combined(self.weights(numbers)[0])
 
-    Every rank separates the points of all, so that all agree on the signals.
-    """
-    if not parts:
-        return [], (), np.zeros(0)
-    shares = [comm.allgather(points) for _, points in parts]
-    pieces = [(field, points) for (field, _), each in zip(parts, shares) for points in each]
+    def combined(self, weights: Array) -> tuple[Array, Array, Array]:
+        """As `at`, for these weights, in which it is linear."""
+        shares, first = weights[self.rows], len(self.initial)
+        mixing = self._membership * shares[first:]
+        return shares[:first] @ self.initial, mixing @ self.values, mixing @ self.loads
 
-    def sample(times: Array) -> Array:
-        return np.hstack([field.over(points, start + times) for field, points in pieces]) - level
+    def gradient(self, numbers: Array, initial: Array, values: Array, loads: Array) -> Array:
+        """In the numbers, from the gradients in the three results of `at`."""
+        later = values @ self.values.T + loads @ self.loads.T
+        shares = np.concatenate([self.initial @ initial, (later * self._membership).sum(axis=0)])
+        return shares @ self.weights(numbers)[1][self.rows]
 
-    count = sum(len(points) for _, points in pieces)
-    if count and any(field.varies_in_time for field, _ in parts):
-        names = " or ".join(field.name for field, _ in parts if field.varies_in_time)
-        moments = np.concatenate([field.moments(points, start, span) for field, points in pieces])
-        # Far from zero, as with seconds since 1970, t itself is known to fewer digits.
-        tolerance = max(tolerance, 1e3 * float(np.spacing(abs(start) + span)) / span)
-        factors, signals = separate(sample, count, span, tolerance, names, moments)
-    else:
-        factors, signals = sample(np.zeros(1)), constant(span)
-        factors = factors[factors.any(axis=1)]
-    split = np.split(factors, _ends([points for _, points in pieces]), axis=1)
-    sizes = np.abs(factors).max(axis=1, initial=0)
-    return split[comm.rank :: comm.size], (signals,) if len(sizes) else (), sizes
+    @cached_property
+    def _membership(self) -> Array:
+        return 1.0 * (self.columns == np.arange(1, self.columns.max(initial=0) + 1)[:, None])
 
 
-def _ends(parts: list[Array]) -> Indices:
-    return np.cumsum([len(part) for part in parts], dtype=int)[:-1]
+def _share_a_scale(inputs: list[Input]) -> None:
+    """Makes their sizes relative to the largest. With unknowns, any may be the largest."""
+    scale = max((each.sizes.max(initial=0) for each in inputs if not each.has_unknowns), default=0)
+    for each in inputs:
+        own = each.sizes.max(initial=0) if each.has_unknowns else scale
+        each.sizes = each.sizes / (own or 1)

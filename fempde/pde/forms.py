@@ -5,6 +5,8 @@ For every test function w, with the flux q and the transfer h on parts of the bo
     d/dt mass(c) + diffusion(c D) + advection(c v) + mass(c f) + transfer(h)
         = Int source w dx + Int q w ds
 
+In a cylinder or a sphere every integral has the weight x or x^2 as well.
+
 Each term is linear in a scalar coefficient `a`, which is given at the quadrature points, and its
 direction is a constant. So a compiled form serves every problem. f changes at every draw, and the
 inputs may be far sharper than the mesh, so those are integrated by `Integrator`'s linear maps.
@@ -12,7 +14,7 @@ inputs may be far sharper than the mesh, so those are integrated by `Integrator`
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ufl import Form, Measure, dot, grad
 
@@ -24,11 +26,17 @@ class Term:
     form: Callable[[Any, Any, Any, Any, Measure], Form]
     rank: int = 0  # of its constant: a number, a vector or a matrix
     on_facets: bool = False
+    symmetric: bool = True
+    sign: Literal["positive", "not negative"] | None = None  # that its coefficient must have
 
 
 TERMS = {
     "mass": Term(lambda a, k, u, w, dx: a * k * u * w * dx),
-    "diffusion": Term(lambda a, K, u, w, dx: a * dot(K * grad(u), grad(w)) * dx, rank=2),
-    "advection": Term(lambda a, v, u, w, dx: a * dot(v, grad(u)) * w * dx, rank=1),
-    "transfer": Term(lambda a, k, u, w, ds: a * k * u * w * ds, on_facets=True),
+    "diffusion": Term(
+        lambda a, K, u, w, dx: a * dot(K * grad(u), grad(w)) * dx, rank=2, sign="positive"
+    ),
+    "advection": Term(lambda a, v, u, w, dx: a * dot(v, grad(u)) * w * dx, rank=1, symmetric=False),
+    "transfer": Term(
+        lambda a, k, u, w, ds: a * k * u * w * ds, on_facets=True, sign="not negative"
+    ),
 }

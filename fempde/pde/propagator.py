@@ -7,6 +7,7 @@ of an `Expansion`. The tangent differentiates that recurrence, and the adjoint i
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numba import njit
@@ -14,7 +15,12 @@ from numba import njit
 from fempde.arrays import Array
 from fempde.pde.expansion import Expansion
 from fempde.pde.forcing import Forcing
+from fempde.pde.solvers import SolverFailure
 from fempde.pde.system import System
+
+
+class FlowTooFast(SolverFailure):
+    """The recurrence's vectors grew so much that the series cannot be trusted."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,22 +33,22 @@ class Derivatives:
 
 
 class Propagator:
-    """The Chebyshev recurrence at one value of theta and f."""
+    """The Chebyshev recurrence at one value of the numbers and of f."""
 
     def __init__(self, system: System, expansion: Expansion, numbers: Array, absorption: Array):
         self.system, self.terms, self.tau = system, expansion.terms, expansion.tau
-        self.numbers = numbers
+        self.numbers, self.headroom, self._shrink = numbers, expansion.headroom, expansion.shrink
         self.entries = system.operator(numbers, absorption)
         self.entries *= self.tau
         self.entries += system.mass
         self.solve = system.factorise(self.entries)
 
-    def start(self, forcing: Forcing, initial: Array) -> Array:
+    def start(self, initial: Array, values: Array, loads: Array) -> Array:
         """v_0: the initial state, and one implicit step under each boundary value and load."""
-        if not len(forcing.values):
+        if not len(values):
             return initial[None]
-        loads = self.tau * forcing.loads - self.system.multiply(self.entries, forcing.values)
-        return np.vstack([initial, forcing.values + self.solve(loads)])
+        loads = self.tau * loads - self.system.multiply(self.entries, values)
+        return np.vstack([initial, values + self.solve(loads)])
 
     def expand(
         self,
@@ -59,7 +65,9 @@ class Propagator:
                 loads -= less(j)
             step = self.solve(loads)
             a, b, c = (4.0, 2.0, 1.0) if j else (2.0, 1.0, 0.0)
-            _combine(a, step, b, vectors[j], c, vectors[max(j - 1, 0)], vectors[j + 1])
+            _combine(
+                a * self._shrink, step, b, vectors[j], c, vectors[max(j - 1, 0)], vectors[j + 1]
+            )
             if steps is not None:
                 steps[j] = step
         return vectors
@@ -72,7 +80,7 @@ class Propagator:
         ahead, current = np.zeros_like(sources[0]), sources[-1].copy()
         for j in range(self.terms - 2, -1, -1):
             a, b = (4.0, 2.0) if j else (2.0, 1.0)
-            multiplier = self.solve(a * current)
+            multiplier = self.solve(a * self._shrink * current, True)
             pushed = self.system.weigh(multiplier)
             _step_back(b, multiplier, pushed, current, ahead, sources[j])
             ahead, current = current, ahead
@@ -86,40 +94,70 @@ class Trajectory:
         self, propagator: Propagator, forcing: Forcing, initial: Array | float = 0.0
     ) -> None:
         """`initial` is added to the forcing's own initial state."""
-        self.propagator = propagator
-        start = propagator.start(forcing, forcing.initial + initial)
+        self.propagator, self.forcing = propagator, forcing
+        own, values, loads = forcing.at(propagator.numbers)
+        start = propagator.start(own + initial, values, loads)
         # Whatever H was solved for: each step and, last, the starts that are not the initial state.
         self._solved = np.empty((propagator.terms, *start.shape))
         self._solved[-1], self._solved[-1, 0] = start, 0
         self.vectors = propagator.expand(start, steps=self._solved)
+        if not propagator.system.symmetric:
+            self._check_growth()
 
     def tangent(self, dnumbers: Array, dabsorption: Array) -> Array:
         """dv_j by (term, direction, input, dof), from d(Z v) = H^-1 (M dv - dH Z v)."""
-        propagator, size = self.propagator, self.vectors.shape[-1]
+        propagator, forcing = self.propagator, self.forcing
         change = propagator.system.perturbation(
             propagator.numbers, propagator.tau * dnumbers, propagator.tau * dabsorption
         )
-        rows = len(dnumbers) * self.vectors.shape[1]
+        start = np.zeros((len(dnumbers), *self.vectors.shape[1:]))
+        if forcing.has_unknowns:
+            dweights = dnumbers @ forcing.weights(propagator.numbers)[1].T
+            for direction in np.flatnonzero(dweights.any(axis=1)):
+                start[direction] = propagator.start(*forcing.combined(dweights[direction]))
+        return self._tangent(change, start)
 
-        def less(j: int) -> Array:
-            return change(self._solved[j]).reshape(rows, size)
-
-        driven = self.vectors.shape[1] > 1
-        start = propagator.solve(-less(-1)) if driven else np.zeros((rows, size))
-        vectors = propagator.expand(start, less=less)
-        return vectors.reshape(len(vectors), len(dnumbers), self.vectors.shape[1], size)
+    def tangent_along(self, matrices: Array) -> Array:
+        """As `tangent`, for changes of A itself, by (direction, entry), symmetric or not."""
+        propagator = self.propagator
+        change = partial(propagator.system.multiply_each, propagator.tau * np.asarray(matrices))
+        return self._tangent(change, np.zeros((len(matrices), *self.vectors.shape[1:])))
 
     def adjoint(self, sources: Array) -> Derivatives:
         """`sources` has the shape of `vectors`, and is used up."""
-        propagator = self.propagator
+        propagator, system, tau = self.propagator, self.propagator.system, self.propagator.tau
         by_start, multipliers = propagator.contract(sources)
         multipliers[-1, 0] = 0
         if len(by_start) > 1:
-            multipliers[-1, 1:] = propagator.solve(by_start[1:].copy())
-        numbers, absorption = propagator.system.sensitivity(
-            propagator.numbers, multipliers, self._solved
-        )
-        return Derivatives(-propagator.tau * numbers, -propagator.tau * absorption, by_start[0])
+            multipliers[-1, 1:] = propagator.solve(by_start[1:].copy(), True)
+        numbers, absorption = system.sensitivity(propagator.numbers, multipliers, self._solved)
+        numbers *= -tau
+        if self.forcing.has_unknowns:
+            by_loads = multipliers[-1, 1:]
+            by_values = by_start[1:] - system.multiply(propagator.entries, by_loads, True)
+            numbers += self.forcing.gradient(
+                propagator.numbers, by_start[0], by_values, tau * by_loads
+            )
+        return Derivatives(numbers, -tau * absorption, by_start[0])
+
+    def _tangent(self, change: Callable[[Array], Array], start: Array) -> Array:
+        """`change` multiplies by dH, and `start` is what the inputs' own change adds to v_0."""
+        propagator, flat = self.propagator, start.reshape(-1, start.shape[-1])
+
+        def less(j: int) -> Array:
+            return change(self._solved[j]).reshape(flat.shape)
+
+        if start.shape[1] > 1:
+            flat -= propagator.solve(less(-1))
+        return propagator.expand(flat, less=less).reshape(propagator.terms, *start.shape)
+
+    def _check_growth(self) -> None:
+        """Without a flow no vector is larger than the first, and the scalar tail is the error."""
+        ends = np.abs(self.vectors[[0, 1, -2, -1]]).max(axis=2, initial=0)
+        if (comm := self.propagator.system.comm).size > 1:
+            ends = np.max(comm.allgather(ends), axis=0)
+        if not (ends[2:] <= self.propagator.headroom * ends[:2].max(axis=0)).all():
+            raise FlowTooFast("the flow is too fast for the method")
 
 
 @njit(cache=True, fastmath=True)

@@ -22,17 +22,19 @@ class ReducedSystem:
     """
 
     def __init__(self, full: SparseSystem, free: Array, values: Array, absorption: Array) -> None:
-        self._full, self._free, self._held = full, len(free), values.any(axis=1)
-        self.basis = np.vstack([free, values[self._held]])
+        self._full, self._free, self.symmetric = full, len(free), full.symmetric
+        self._held = _row_space(values)
+        self.basis = np.vstack([free, self._held])
         self.comm = MPI.COMM_SELF
         self.size = self.unknowns = len(self.basis)
-        rule = full.space.interior
+        rule = full.interior
         self.points, self._weights = _thinned(
             rule.points, rule.weights.ravel(), POINTS_PER_VECTOR * self.size
         )
         self._table = np.array([full.sample(vector)[self.points] for vector in self.basis])
-        self.mass, self._stiffness = self._projected(full.mass), self._projected(full.stiffness)
-        exact = self._projected(full.operator(np.zeros(1), absorption))
+        self.mass = self._projected(full.mass)
+        self._matrices = np.array([self._projected(each) for each in full.terms.matrices])
+        exact = self._projected(rule.mass(absorption))
         self._rest = exact - self._weighted_mass(absorption[self.points])
 
     def coefficients(self, fields: Array) -> Array:
@@ -43,44 +45,56 @@ class ReducedSystem:
 
     def forcing(self, full: Forcing) -> Forcing:
         values = np.zeros((len(full.values), self.size))
-        values[self._held, np.arange(self._free, self.size)] = 1
-        initial = self.coefficients(full.initial[None])[0]
+        values[:, self._free :] = full.values @ self._held.T
+        initial = self.coefficients(full.initial)
         return replace(full, initial=initial, values=values, loads=full.loads @ self.basis.T)
 
     def operator(self, numbers: Array, absorption: Array) -> Array:
-        return self._weighted_mass(absorption) + numbers[0] * self._stiffness + self._rest
+        self._full.terms.check(numbers)
+        entries = self._weighted_mass(absorption) + self._rest
+        for weight, matrix in zip(self._full.terms.at(numbers)[0], self._matrices):
+            entries += weight * matrix
+        return entries
 
-    def multiply(self, entries: Array, block: Array) -> Array:
-        return block @ entries
+    def multiply(self, entries: Array, block: Array, transposed: bool = False) -> Array:
+        return block @ (entries.T if transposed else entries)
+
+    def multiply_each(self, matrices: Array, block: Array) -> Array:
+        return block @ matrices
 
     def weigh(self, block: Array) -> Array:
         return block @ self.mass
 
     def factorise(self, entries: Array) -> Solve:
-        free = slice(self._free)
-        upper, failed = lapack.dpotrf(entries[free, free])
+        free, inverse = slice(self._free), np.zeros_like(entries)
+        if self.symmetric:
+            upper, failed = lapack.dpotrf(entries[free, free])
+            root = lapack.dtrtri(upper)[0]
+            inverse[free, free] = root @ root.T
+        else:
+            inverse[free, free], failed = lapack.dgetri(*lapack.dgetrf(entries[free, free])[:2])
         if failed:
-            raise SolverFailure("the projected matrix is not positive definite")
-        root, inverse = lapack.dtrtri(upper)[0], np.zeros_like(entries)
-        inverse[free, free] = root @ root.T
-        return lambda loads: loads @ inverse
+            raise SolverFailure("the projected matrix cannot be factorised")
+        return lambda loads, transposed=False: loads @ (inverse.T if transposed else inverse)
 
     def perturbation(
         self, numbers: Array, dnumbers: Array, dabsorption: Array
     ) -> Callable[[Array], Array]:
         weighted = (dabsorption * self._weights)[:, None]
+        dweights = dnumbers @ self._full.terms.at(numbers)[1].T
 
         def apply(block: Array) -> Array:
             by_point = (weighted * (block @ self._table)).reshape(-1, len(self.points))
             loads = (by_point @ self._table.T).reshape(len(dnumbers), *block.shape)
-            return loads + dnumbers[:, :, None] * (block @ self._stiffness)
+            return loads + np.tensordot(dweights, block @ self._matrices, 1)
 
         return apply
 
     def sensitivity(self, numbers: Array, left: Array, right: Array) -> tuple[Array, Array]:
         left, right = left.reshape(-1, self.size), right.reshape(-1, self.size)
         by_point = np.einsum("kq,kq->q", left @ self._table, right @ self._table)
-        return np.array([np.vdot(left @ self._stiffness, right)]), by_point * self._weights
+        by_weight = self._matrices.reshape(len(self._matrices), -1) @ (right.T @ left).ravel()
+        return by_weight @ self._full.terms.at(numbers)[1], by_point * self._weights
 
     def sample(self, fields: Array) -> Array:
         return fields  # the nodes of f are the points themselves
@@ -89,11 +103,24 @@ class ReducedSystem:
         return values
 
     def _projected(self, entries: Array) -> Array:
+        """Transposed, since vectors are rows."""
         return self._full.multiply(entries, self.basis) @ self.basis.T
 
     def _weighted_mass(self, absorption: Array) -> Array:
-        scaled = self._table * np.sqrt(self._weights * absorption)
+        if absorption.min(initial=0) < 0:
+            return self._table * (self._weights * absorption) @ self._table.T
+        scaled = self._table * np.sqrt(self._weights * absorption)  # half the work
         return scaled @ scaled.T
+
+
+def _row_space(vectors: Array) -> Array:
+    """Orthonormal rows that span these, whatever their sizes, and are zero where they all are."""
+    vectors, used = vectors[vectors.any(axis=1)], vectors.any(axis=0)
+    scaled = vectors[:, used] / np.abs(vectors).max(axis=1, keepdims=True)
+    _, strengths, axes = np.linalg.svd(scaled, full_matrices=False)
+    rows = np.zeros((np.count_nonzero(strengths > 1e-12), len(used)))
+    rows[:, used] = axes[: len(rows)]
+    return rows
 
 
 def extended(system: SparseSystem, basis: Array, fields: Array, tolerance: float) -> Array:

@@ -1,9 +1,10 @@
 """Discretisations of a domain, in ladders from coarse to fine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import count
+from math import inf
 
 from fempde.domain.domain import Domain
 from fempde.domain.mesh import Mesh
@@ -76,6 +77,26 @@ def simulation_ladder(domain: Domain) -> list[Level]:
         degree = 5 if domain.dimension < 3 else 4
         steps = [Level(degree, round(first * 1.7**k) + 2) for k in range(20)]
     return _while_small(domain, iter(steps))
+
+
+def refine_until_settled[Result](
+    results: Iterable[Result],
+    change: Callable[[Result, Result], float],
+    settled: Callable[[Result, float, float], bool],
+) -> tuple[Result, Result, float | None]:
+    """The last two of some ever finer results, made only as needed, and the change between them.
+
+    `change` takes the coarser and the finer. `settled` takes the finer, that change and the one
+    before. A single result is returned twice, with no change.
+    """
+    results = iter(results)
+    coarse = fine = next(results)
+    found: float | None = None
+    for finer in results:
+        coarse, fine, last = fine, finer, inf if found is None else found
+        if settled(fine, found := change(coarse, fine), last):
+            break
+    return coarse, fine, found
 
 
 def _raised_and_refined(domain: Domain) -> Iterator[Level]:

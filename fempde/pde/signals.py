@@ -11,6 +11,7 @@ from fempde.arrays import Array
 from fempde.errors import InputError
 
 MOST_PIECES = 200_000
+MEMORY = 40.0  # lifetimes, after which nothing is left of a piece
 FINEST = 1e-10  # a jump is located to this share of its time
 
 _FIT = (1 - np.cos(np.pi * (np.arange(4) + 0.5) / 4)) / 2
@@ -43,17 +44,24 @@ class Signals:
 
 
 def separate(
-    sample: Values, points: int, horizon: float, tolerance: float, name: str, moments: Array
+    sample: Values,
+    points: int,
+    horizon: float,
+    tolerance: float,
+    name: str,
+    moments: Array,
+    knots: Array,
 ) -> tuple[Array, Signals]:
     """Space factors (one a row) and signals of size one, whose products sum to `sample`.
 
-    `moments` are times at which something brief may happen.
+    `moments` are times at which something brief may happen, and `knots` those of known jumps
+    and bends.
     """
 
     def mixed(width: int) -> Values:  # a few random mixtures of the points stand for all of them
         return _mixed(sample, np.random.default_rng(0).standard_normal((points, width)))
 
-    breaks = _breaks(mixed(min(8, points)), points, horizon, tolerance, name, moments)
+    breaks = _breaks(mixed(min(8, points)), points, horizon, tolerance, name, moments, knots)
     times, width = _within(breaks[:-1], np.diff(breaks), _FIT), min(64, points)
     while True:
         basis, strengths, _ = np.linalg.svd(mixed(width)(times), full_matrices=False)
@@ -75,18 +83,24 @@ def constant(horizon: float) -> Signals:
 
 
 def _breaks(
-    sample: Values, points: int, horizon: float, tolerance: float, name: str, moments: Array
+    sample: Values,
+    points: int,
+    horizon: float,
+    tolerance: float,
+    name: str,
+    moments: Array,
+    knots: Array,
 ) -> Array:
     """Halve the pieces on which a cubic misses, at a few points of theirs or on a fine scan."""
     count = int(np.clip(2e6 / points, 256, 8192))
     scan = np.union1d(horizon * (np.arange(count) + 0.5) / count, moments)
     scanned = sample(scan)
-    starts, done = horizon * np.arange(8) / 8, [np.array([horizon])]
-    width, size = horizon / 8, np.abs(scanned).max()
+    ends = np.union1d(np.linspace(0, horizon, 9), knots)
+    starts, widths, done = ends[:-1], np.diff(ends), [ends[-1:]]
+    size = np.abs(scanned).max()
     while len(starts):
-        if len(starts) + sum(map(len, done)) > MOST_PIECES:
+        if len(starts) + sum(map(len, done)) > MOST_PIECES + 4 * len(knots):
             raise InputError(f"{name} varies too fast in time: over {MOST_PIECES:,} pieces")
-        widths = np.full(len(starts), width)
         fit, check = (
             sample(_within(starts, widths, shares)).reshape(len(starts), len(shares), -1)
             for shares in (_FIT, _CHECK)
@@ -94,15 +108,16 @@ def _breaks(
         size, powers = max(size, np.abs(fit).max()), _TO_POWERS @ fit
         miss = np.abs(np.vander(_CHECK, 4, increasing=True) @ powers - check).max(axis=(1, 2))
         piece = np.searchsorted(starts, scan) - 1
-        share = (scan - starts[piece]) / width
+        share = (scan - starts[piece]) / widths[piece]
         inside = (piece >= 0) & (share < 1)
         shares = np.vander(share[inside], 4, increasing=True)
         errors = np.einsum("tk,tks->ts", shares, powers[piece[inside]]) - scanned[inside]
         np.maximum.at(miss, piece[inside], np.abs(errors).max(axis=1))
-        good = (miss <= tolerance * size) | (width < FINEST * (starts + 1e-3 * horizon))
+        good = (miss <= tolerance * size) | (widths < FINEST * (starts + 1e-3 * horizon))
         done.append(starts[good])
-        width /= 2
-        starts = (starts[~good, None] + [0, width]).ravel()
+        halves = widths[~good] / 2
+        starts = np.column_stack([starts[~good], starts[~good] + halves]).ravel()
+        widths = np.repeat(halves, 2)
     return np.sort(np.concatenate(done))
 
 
@@ -126,24 +141,32 @@ def _convolve(breaks: Array, powers: Array, times: Array, rates: Array) -> Array
     count = powers.shape[2]
     out = np.zeros((len(times), count, len(rates)))
     state = np.zeros((count, len(rates)))  # the integral up to the start of the piece
+    slowest = rates.copy()  # of the rates up to each one
+    for r in range(1, len(rates)):
+        slowest[r] = min(slowest[r - 1], rates[r])
     piece = 0
     for i in range(len(times)):
+        first = len(rates)  # the rates before it forget this piece by the time that is wanted
         while piece + 1 < len(powers) and times[i] > breaks[piece + 1]:
             width = breaks[piece + 1] - breaks[piece]
-            _advance(state, powers[piece], width, width, rates, state)
+            while first and slowest[first - 1] * (times[i] - breaks[piece + 1]) < MEMORY:
+                first -= 1
+            _advance(state, powers[piece], width, width, rates, first, state)
             piece += 1
         width = breaks[piece + 1] - breaks[piece]
-        _advance(state, powers[piece], width, times[i] - breaks[piece], rates, out[i])
+        _advance(state, powers[piece], width, times[i] - breaks[piece], rates, 0, out[i])
     return out
 
 
 @njit(cache=True, fastmath=True)
-def _advance(state: Array, cubic: Array, width: float, h: float, rates: Array, out: Array) -> None:
+def _advance(
+    state: Array, cubic: Array, width: float, h: float, rates: Array, first: int, out: Array
+) -> None:
     """With x = rate h, j_k = Int_0^1 exp(-x (1 - s)) s^k ds, and j_k = (1 - k j_(k-1))/x."""
     share = h / width
-    for r in range(len(rates)):
+    for r in range(first, len(rates)):
         x = rates[r] * h
-        if x > 0.25:
+        if abs(x) > 0.25:
             decay = math.exp(-x) if x < 700 else 0.0
             j0 = (1 - decay) / x
             j1 = (1 - j0) / x

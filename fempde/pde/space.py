@@ -7,6 +7,7 @@ on every rank that shares a dof. A load, and so a matrix, holds the part that th
 contribute: the whole is the sum over ranks. Only solving and summing need to communicate.
 """
 
+import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -27,7 +28,8 @@ from fempde.pde.quadrature import SIMPLEX, Quadrature, over_cells, over_facet
 from fempde.pde.sparse import Pattern, gather, scatter
 from fempde.runtime.ranks import Comm
 
-FINE_POINTS = 100_000
+FINE_POINTS, FINE_FACET_POINTS = 100_000, 20_000
+HIGHEST_DEGREE = 600  # of a quadrature
 
 
 class Integrator:
@@ -38,6 +40,12 @@ class Integrator:
         self.cells, self._table = cells, space.tabulate(rule.reference)[0]
         self._dofs, self._slots = space.dofs[cells], space.slots[cells]
         self._size, self._entries = space.size, len(space.pattern.columns)
+
+    def weighted(self, density: Array) -> "Integrator":
+        """The same rule, with this factor at its points in every integral."""
+        rule = copy.copy(self)
+        rule.weights = self.weights * density.reshape(self.weights.shape)
+        return rule
 
     def evaluate(self, fields: Array) -> Array:
         """The values at the points of fields given by their dofs."""
@@ -140,22 +148,27 @@ class Space:
     @cached_property
     def fine(self) -> Integrator:
         """For inputs, which may be far sharper than a coarse mesh: a point release, or an edge."""
-        across = (FINE_POINTS / len(self.mesh.cells)) ** (1 / self.mesh.dimension)
-        return self.integrator(max(2 * self.degree + 2, min(2 * int(across) - 1, 600)))
+        return self.integrator(self._fine(FINE_POINTS / len(self.mesh.cells), self.mesh.dimension))
 
     def integrator(self, degree: int) -> Integrator:
         return Integrator(self, slice(None), over_cells(self.mesh, self.cells, degree))
 
-    def facet_rule(self, facets: Indices) -> Facets:
+    def facet_rule(self, facets: Indices, degree: int = 0) -> Facets:
         """The quadrature over this rank's share of the facets (cell, local number)."""
         cells, numbers = self._own_facets(facets)
+        degree = degree or self._facet_degree
         groups = (cells[numbers == number] for number in range(self.mesh.dimension + 1))
         return Facets(
             [
-                Integrator(self, own, over_facet(self.mesh, self.cells[own], k, self._facet_degree))
+                Integrator(self, own, over_facet(self.mesh, self.cells[own], k, degree))
                 for k, own in enumerate(groups)
             ]
         )
+
+    def fine_facet_rule(self, facets: Indices) -> Facets:
+        """As `fine`, over facets."""
+        each = FINE_FACET_POINTS / max(len(facets), 1)
+        return self.facet_rule(facets, self._fine(each, max(self.mesh.dimension - 1, 1)))
 
     def on_facets(self, facets: Indices) -> Mask:
         """Whether each dof lies on one of the facets (cell, local number)."""
@@ -236,6 +249,10 @@ class Space:
     @cached_property
     def _assembler(self) -> Assembler:
         return Assembler(self.function_space, self.pattern, self._cell_degree, self._facet_degree)
+
+    def _fine(self, points: float, dimension: int) -> int:
+        """The degree of a rule that has about this many points."""
+        return max(self._facet_degree, min(2 * int(points ** (1 / dimension)) - 1, HIGHEST_DEGREE))
 
     def _own_facets(self, facets: Indices) -> tuple[Indices, Indices]:
         cells = self._local_cell[facets[:, 0]]

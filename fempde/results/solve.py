@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,10 +11,11 @@ from fempde.arrays import Array
 from fempde.inputs.messages import counted
 from fempde.inputs.observations import Points
 from fempde.report.digits import shown
-from fempde.results.base import Plot, Result, both_names
+from fempde.results.base import Plot, Result
 from fempde.results.drawing import Drawing
 from fempde.results.frames import Frames
 from fempde.results.paraview import write_series
+from fempde.results.simulate import stated_facts, stated_lines
 from fempde.runtime.files import write_table
 
 if TYPE_CHECKING:
@@ -30,7 +32,7 @@ class SolveResult(Result):
     frames: Frames  # so the result can be shown and saved on rank 0 alone
     table: Points | None = None  # the rows at which u was asked for
     values: Array | None = None  # u at each of those rows
-    theta: float | None = None
+    parameters: Mapping[str, float] = field(default_factory=dict)  # the value of each open number
 
     def plot_solution(self, ax: Axes | None = None, step: int = -1) -> Figure:
         """u at `times[step]`."""
@@ -47,8 +49,7 @@ class SolveResult(Result):
 
     def _facts(self) -> dict[str, Any]:
         return {
-            "theta": self.theta,
-            "D": self.theta and self.theta / 2,
+            **stated_facts(self.parameters),
             "unknowns": self.frames.unknowns,
             "degree": self.frames.layout.element.degree,
             "cells": len(self.frames.layout.mesh.cells),
@@ -58,7 +59,7 @@ class SolveResult(Result):
 
     def _overview(self) -> dict[str, str]:
         degree = self.frames.layout.element.degree
-        lines = both_names(self.theta) | {
+        lines = stated_lines(self.parameters) | {
             "mesh": f"{counted(self.frames.unknowns, 'unknown')} of degree {degree}",
             "fields": counted(len(self.times), "time"),
         }

@@ -47,7 +47,7 @@ def simulate(file: ProblemFile, domain: Domain, job: Job, *, seed: int) -> Resul
     readings = from_file.simulated(file, domain, seed, job.groups.within)
     return SimulateResult(
         observations=readings,
-        theta=from_file.truth_of(file)["theta"],
+        parameters=from_file.parameters_of(file),
         seed=seed,
         notes=readings.notes,
         seconds=time.perf_counter() - began,
@@ -72,7 +72,11 @@ def fit(
     table = rows_within(first, domains[0], at) if at else None
     for index, (file, domain) in enumerate(zip(files, domains)):
         with naming([file.path], inputs=file.files, always=len(files) > 1):
-            readings = _simulated(file, domain, job, seed, index) if simulated else _read(file)
+            readings = (
+                _simulated(file, domain, job, seed, index)
+                if simulated
+                else from_file.readings_of(file)
+            )
             runs.append((from_file.problem_of(file, domain), readings))
             priors.append(from_file.prior_of(file))
             if len(files) > 1:
@@ -129,11 +133,6 @@ def _require_on_the_mesh(problem: Problem, readings: Observations) -> None:
     mesh.locate(readings.sensors, readings.describe)
     for condition in problem.equation.conditions:
         condition.facets(mesh)
-
-
-def _read(file: ProblemFile) -> Observations:
-    assert file.data is not None
-    return file.data.read()
 
 
 def _simulated(file: ProblemFile, domain: Domain, job: Job, seed: int, index: int) -> Observations:

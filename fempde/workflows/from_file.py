@@ -37,7 +37,7 @@ def domain_of(section: DomainSection) -> Domain:
 
 def problem_of(file: ProblemFile, domain: Domain) -> Problem:
     """The problem as a fit sees it."""
-    return _problem(domain, dict(file.equation))
+    return _problem(file, domain, dict(file.equation))
 
 
 def true_problem_of(file: ProblemFile, domain: Domain, **changes: Any) -> Problem:
@@ -50,13 +50,27 @@ def true_problem_of(file: ProblemFile, domain: Domain, **changes: Any) -> Proble
         keys["boundary"] = keys["boundary"] | file.truth.boundary
     elif file.truth.boundary is not None:
         keys["boundary"] = file.truth.boundary
-    return _problem(domain, keys)
+    return _problem(file, domain, keys)
 
 
 def truth_of(file: ProblemFile) -> dict[str, Any]:
-    """The keywords `theta` and `absorption`."""
+    """The keywords `theta` and `absorption`, and `unknowns` if any are named."""
+    truth = file.truth
+    assert truth is not None
+    named = {"unknowns": truth.unknowns} if truth.unknowns else {}
+    return {"theta": truth.theta, "absorption": truth.absorption, **named}
+
+
+def parameters_of(file: ProblemFile) -> dict[str, float]:
+    """The true value of each open number."""
     assert file.truth is not None
-    return {"theta": file.truth.theta, "absorption": file.truth.absorption}
+    return ({} if file.truth.theta is None else {"D": file.truth.theta / 2}) | file.truth.unknowns
+
+
+def readings_of(file: ProblemFile) -> Observations:
+    """Those that [data] names, with the labels of [units]."""
+    assert file.data is not None
+    return _labelled(file, file.data.read())
 
 
 def prior_of(file: ProblemFile) -> Prior:
@@ -78,7 +92,9 @@ def design_of(file: ProblemFile) -> Design:
 
 def simulated(file: ProblemFile, domain: Domain, seed: int, comm: Comm) -> Observations:
     problem = true_problem_of(file, domain)
-    return simulate(problem, design_of(file), **truth_of(file), seed=seed, comm=comm)
+    return _labelled(
+        file, simulate(problem, design_of(file), **truth_of(file), seed=seed, comm=comm)
+    )
 
 
 def as_data(file: ProblemFile, readings: Observations) -> Observations:
@@ -110,7 +126,7 @@ def solved(
         frames=Frames(solution.space, solution.frames(times), scratch),
         table=table,
         values=values,
-        theta=truth["theta"],
+        parameters=solution.parameters,
         seconds=time.perf_counter() - began,
     )
 
@@ -125,13 +141,22 @@ def _last_time(file: ProblemFile, table: Points | None) -> float:
     raise InputError("[equation] needs a horizon: the time up to which to solve.")
 
 
-def _problem(domain: Domain, keys: dict[str, Any]) -> Problem:
+def _labelled(file: ProblemFile, readings: Observations) -> Observations:
+    return readings.with_units(file.units.model_dump()) if file.units else readings
+
+
+def _problem(file: ProblemFile, domain: Domain, keys: dict[str, Any]) -> Problem:
     if isinstance(parts := keys["boundary"], dict):
         keys = keys | {"boundary": {name: _condition(part) for name, part in parts.items()}}
-    return Problem(domain, **keys)
+    # The stamps of a series count from the readings' t = 0.
+    timed = file.series and file.data is not None and file.data.file.exists()
+    origin = readings_of(file) if timed else None
+    series = {name: section.read(origin) for name, section in file.series.items()}
+    geometry = file.domain.geometry
+    return Problem(domain, **keys, geometry=geometry, unknowns=file.unknowns, series=series)
 
 
 def _condition(part: Any) -> Any:
     if not isinstance(part, Exchange):
         return part
-    return Flux(part.flux) if part.flux is not None else Transfer(part.transfer)
+    return Flux(part.flux) if part.transfer is None else Transfer(part.transfer, part.flux)

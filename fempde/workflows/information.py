@@ -37,7 +37,7 @@ def information(
     doubts, notes = list[str](), list[str]()
     with job or Job(comm) as job:
         job.report("Refining the information")
-        found = converge(problem, theta, f, last_time(problem, design), job.groups)
+        found = converge(problem, problem.numbers(theta), f, last_time(problem, design), job.groups)
         knowable = found.identifiable or (prior.form == "known" and found.ordinary > 0)
         if not knowable:
             doubts.append(f"theta cannot be told from f, however many readings there are. {REMEDY}")
@@ -91,7 +91,7 @@ def _judge_sensors(
 ) -> tuple[float | None, float | None, list[str]]:
     """An unrestricted f can explain finitely many sensors, so this is the linearised posterior
     under the prior that the design's noiseless readings would learn."""
-    exact = noiseless(problem, design, theta, f, groups.within)
+    exact = noiseless(problem, design, problem.numbers(theta), f, groups.within)
     if isinstance(prior.diffusivity(), float):
         prior = replace(prior, theta=None)
     noise = design.noise_model(exact)

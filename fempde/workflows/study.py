@@ -72,7 +72,7 @@ def study(
         own_n = design.n or len(blank) / (design.noise or 1) ** 2 / volume
         precisions = sorted({float(each) for each in n or [own_n]})
         job.report("Refining the information")
-        limit = converge(source, theta, f, horizon, job.groups)
+        limit = converge(source, source.numbers(theta), f, horizon, job.groups)
         worth = limit.ordinary if prior.form == "known" else limit.efficient * limit.identifiable
 
         def replicate(at: Design, exact: Observations, precision: float, index: int) -> Row:
@@ -93,7 +93,11 @@ def study(
             at = replace(design, n=design.n and precision, noise=noise)
             keys = [f"{precision!r} {index}" for index in range(replicates)]
             left = [index for index, key in enumerate(keys) if key not in done]
-            exact = noiseless(source, at, theta, f, job.groups.within) if left else blank
+            exact = (
+                noiseless(source, at, source.numbers(theta), f, job.groups.within)
+                if left
+                else blank
+            )
             batch = job.groups.across.size * (4 if method == "laplace" else 1)
             for first in range(0, len(left), batch):
                 job.report(f"n = {precision:.3g}", replicates - len(left) + first, replicates)

@@ -189,7 +189,7 @@ def test_a_public_periodic_mesh_conserves_mass():
         ({}, {"theta": -1}, "theta must be a positive"),
         ({}, {"theta": np.nan}, "theta must be a positive"),
         ({}, {"D": 0.1}, "one of theta and D"),
-        ({}, {"absorption": "x - 0.5"}, "at least 0"),
+        ({}, {"absorption": -100}, "lets u grow"),
         ({}, {"absorption": "1 + t"}, "absorption"),
         ({}, {"tolerance": 0}, "tolerance"),
         ({"initial": "sqrt(x - 0.5)"}, {}, "initial"),
