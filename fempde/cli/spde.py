@@ -21,7 +21,10 @@ app = Typer(
 )
 
 _Replicates = Annotated[
-    int, Option("--replicates", min=1, metavar="R", help="Simulate R paths, shared among ranks.")
+    int,
+    Option(
+        "--replicates", min=1, max=10**6, metavar="R", help="Simulate R paths, shared among ranks."
+    ),
 ]
 
 
@@ -30,7 +33,7 @@ def simulate(
     problem: ProblemPath,
     snapshots: Annotated[
         int | None,
-        Option(min=1, max=10_000, metavar="N", help="Times to keep. Default: 251 in 1D, else 11."),
+        Option(min=1, max=10**5, metavar="N", help="Times to keep. Default: 251 in 1D, else 11."),
     ] = None,
     out: Out = None,
     as_json: Json = False,
@@ -75,8 +78,8 @@ def reaction(
     seed: Seed = 0,
     force: Force = False,
 ) -> None:
-    """Infer f in 1D from the whole path in [data], or else from a simulated one."""
-    sections = ("domain", "equation", "scheme", "prior", "data")
+    """Infer f in 1D from the readings in [data], or else from a simulated path."""
+    sections = ("domain", "equation", "scheme", "prior", "functionals", "data")
     choices = {"sigmas": sigmas or [], "replicates": replicates, "seed": seed}
     run(*_prepare("reaction", problem, sections, **choices), out, as_json, force)
 

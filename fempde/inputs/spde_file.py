@@ -9,6 +9,8 @@ from fempde.inputs import fields
 from fempde.inputs.data_section import DataSection
 from fempde.inputs.fields import Count, Flag, InSpace, Interval, NotNegative, Positive
 from fempde.inputs.formula import Formula
+from fempde.inputs.messages import listed
+from fempde.inputs.observations import Observations
 from fempde.inputs.problem_file import DomainSection
 from fempde.inputs.toml_file import Document, Section, leaves, read_toml
 
@@ -27,6 +29,11 @@ def _boundary(value: Any) -> str:
 
 def _locations(value: Any) -> int | tuple[tuple[float, ...], ...]:
     return tuple(map(fields.position, value)) if isinstance(value, list) else fields.count(value)
+
+
+def _existing(path: Path) -> Path:
+    DataSection.model_construct(file=path).require_files()
+    return path
 
 
 class EquationSection(Section):
@@ -73,16 +80,20 @@ class MeasureSection(Section):
 
 
 class PathSection(DataSection):
-    file: fields.ExistingFile
+    file: Annotated[fields.RelativePath, AfterValidator(_existing)]
+    noise: fields.SizeOrZero | None = None
+    exposure: fields.SizeOrZero | None = None
 
     @model_validator(mode="after")
-    def _refuse_noise(self) -> Self:
-        if self.noise or self.position_sd:
-            raise ValueError(
-                "noise and position_sd cannot be used. The stochastic estimators take the "
-                "readings as exact, and all noise as driving the dynamics."
-            )
+    def _refuse_sensor_errors(self) -> Self:
+        if given := [key for key in ("position_sd", "gain_sd", "lag_sd") if getattr(self, key)]:
+            raise ValueError(f"{listed(given)} cannot be used with the stochastic equation.")
         return self
+
+    def read(self, mask: Path | None = None) -> Observations:
+        """The readings alone: the noise and the exposure go to the estimators."""
+        keys = self.model_fields_set - {"noise", "exposure"}
+        return DataSection.model_construct(**{key: getattr(self, key) for key in keys}).read(mask)
 
 
 class PriorSection(Section):
@@ -90,6 +101,10 @@ class PriorSection(Section):
     smoothness: Positive = 4.0
     levels: Annotated[int, Field(strict=True, ge=0, le=4)] = 2
     amplitude: Positive = 1.0
+
+
+class FunctionalsSection(Section):
+    ranges: Annotated[tuple[Interval, ...], Field(max_length=100)] = ()
 
 
 class MeinhardtSection(Section):
@@ -120,6 +135,7 @@ class SpdeFile(Document):
     measure: MeasureSection | None = None
     data: PathSection | None = None
     prior: PriorSection = Field(default_factory=PriorSection)
+    functionals: FunctionalsSection = Field(default_factory=FunctionalsSection)
     meinhardt: MeinhardtSection = Field(default_factory=MeinhardtSection)
 
 

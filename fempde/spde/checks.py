@@ -1,10 +1,13 @@
-"""Checks of the numbers that callers pass in."""
+"""Checks of the numbers that callers pass in, and the levels at which a model is doubted."""
 
 from numbers import Integral, Real
 
 import numpy as np
 
 from fempde.errors import InputError
+
+ALARM = 1e-4  # the p-value under which a check of the model fails
+CONTRADICTION = 4.0  # standard errors between a stated value and the fitted one, which is as rare
 
 
 def require_positive(**values: object) -> None:

@@ -23,9 +23,14 @@ type Reaction = Callable[[Array], Array]
 class HeatEquation:
     """dX = (div(D grad X) + f(X)) dt + sigma dW for t up to `horizon`, with white noise dW.
 
-    `diffusivity` is D, which the theory calls theta: there is no factor 1/2. `reaction` is f, a
-    formula in u or a callable. `initial` is a field or "stationary"; by default it is stationary
-    without a reaction, and zero with one.
+    Args:
+        domain: where X lives. Its cells and degree, if it has them, pin the mesh.
+        diffusivity: D, a number or a field. The theory calls it theta: there is no factor 1/2.
+        sigma: the level of the driving noise.
+        horizon: the time at which a path ends.
+        reaction: f, a number, a formula in u or a callable. Beyond 1D it must be a + b u.
+        initial: a field, or "stationary". The default is that without a reaction, and else zero.
+        boundary: "zero" or "no-flux".
     """
 
     domain: Domain
@@ -94,8 +99,12 @@ class HeatEquation:
 class Scheme:
     """How a path is made. What is None, fempde chooses; the domain may pin the mesh.
 
-    `exact` moves each eigenmode without error in time. Otherwise a step has `implicitness`
-    1/2 (Crank-Nicolson, the default) to 1 (implicit Euler), or less if it is short enough.
+    Args:
+        dt: the time step.
+        implicitness: 1/2 (Crank-Nicolson, the default) to 1 (implicit Euler), or less if the step
+            is short enough.
+        exact: move each eigenmode of a linear equation without error in time.
+        lumped: use a diagonal mass matrix, as finite differences do.
     """
 
     dt: float | None = None

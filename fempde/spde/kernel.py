@@ -22,6 +22,7 @@ BUILT_IN = {
 }
 _SYMBOLS = {"P": "polynomial", "P''": "laplacian", "Lap P": "laplacian", "B'''": "bump"}
 _GRID_CELLS = {1: 4096, 2: 256, 3: 80}
+_ROUGHENING = 1.2  # ||Lap K||^2 on a grid over that on one twice as coarse; a kink gives 2
 _NEGLIGIBLE_MOMENT = 1e-4  # of Int |K|
 
 
@@ -41,7 +42,13 @@ class Kernel:
     def of(
         given: "str | Kernel" = DEFAULT_KERNEL, dimension: int = 1, where: str = "kernel"
     ) -> "Kernel":
-        """From a built-in name, or a formula in x, y, z and r = |x|, which is then normalised."""
+        """A normalised kernel.
+
+        Args:
+            given: a built-in name, or a formula in x, y, z and r = |x|.
+            dimension: of the space.
+            where: what messages call it.
+        """
         require_count(1, 3, dimension=dimension)
         if not isinstance(given, Kernel):
             return _make(given.strip(), dimension, where)
@@ -82,7 +89,7 @@ def _make(text: str, dimension: int, where: str) -> Kernel:
     values = values / peak
     roughness = _roughness(values.reshape(shape), spacing)
     coarse = values.reshape(shape)[(slice(None, None, 2),) * dimension]
-    if not coarse.any() or roughness > 1.2 * _roughness(coarse, 2 * spacing):
+    if not coarse.any() or roughness > _ROUGHENING * _roughness(coarse, 2 * spacing):
         raise InputError(
             f"{where}: {shown(text)} is not smooth enough. A kernel needs two derivatives, with no "
             f"jump, kink or detail under {8 * spacing:.1g} wide, and it and its slope must vanish "

@@ -1,74 +1,89 @@
-"""The likelihood of the diffusivity from the measurements X_k alone.
+"""Whittle's likelihood of local measurements, in the cosine transform of each series.
 
-It is Whittle's, with the spectrum replaced by the exact mean of the periodogram, so that neither
-the time step nor the ends of the record bias it.
+The spectrum is replaced by the exact mean of the periodogram, so neither the time step nor the
+ends of the record bias it. Unlike Fourier's, the cosine transform sees no jump between the ends.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import fft, stats
+from scipy import fft
 
 from fempde.arrays import Array
 from fempde.spde.measurements import Measurements
+from fempde.spde.sampling import Sampled
 
-BAND_WIDTH = 0.02  # relative; the spectrum is as good as constant across it
+WIDEST_BAND = 0.15  # relative, in frequency
+
+
+@dataclass(frozen=True, eq=False)
+class Periodogram:
+    """Mean products of cosine coefficients, as `power` by (location, band, channel, channel).
+
+    The channels are X and, if wanted, -delta^2 XL. A band lies at one of `angles` and holds `sizes`
+    of a series' coefficients k, over which (-1)^k has the mean `parity`.
+    """
+
+    length: int
+    angles: Array
+    sizes: Array
+    parity: Array
+    power: Array
+
+    @staticmethod
+    def of(measurements: Measurements, with_laplacians: bool = False) -> "Periodogram":
+        measurements.require_usable()
+        channels, (length, count) = [measurements.values], measurements.values.shape
+        if with_laplacians and measurements.laplacians is not None:
+            channels.append(-(measurements.probes.delta**2) * measurements.laplacians)
+        # The spectrum's curvature within a band then errs by a fraction of the standard error.
+        width = min(WIDEST_BAND, (length * count) ** -0.25)
+        numbers = np.arange(1, length)
+        _, starts, sizes = np.unique(
+            np.log(numbers) // width, return_index=True, return_counts=True
+        )
+
+        def by_band(values: Array) -> Array:
+            return (np.add.reduceat(values, starts, axis=-1) / sizes).T
+
+        power = np.empty((count, len(sizes), len(channels), len(channels)))
+        for index in range(count):
+            cosines = fft.dct([each[:, index] for each in channels], norm="ortho")[:, 1:]
+            power[index] = by_band(cosines[:, None] * cosines)
+        angles, parity = by_band(np.array([np.pi * numbers / length, 1 - 2 * (numbers % 2)])).T
+        return Periodogram(length, angles, sizes.astype(float), parity, power)
+
+    def expected(self, sampled: Sampled) -> Array:
+        """The mean of a location's `power`, at sigma^2 dt = 1."""
+        moments = sampled.cosine_power(self.angles, self.parity, self.length) / sampled.step
+        channels = np.arange(self.power.shape[-1])
+        return moments[:, channels[:, None] + channels]
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """The periodogram, as its mean `power` over bands at `angles` that hold `counts` ordinates."""
+    """The likelihood of theta from the X_k alone, where the readings and the reaction are known.
+
+    Make one with `Likelihood.of(measurements)`.
+    """
 
     measurements: Measurements
-    angles: Array
-    counts: Array
-    power: Array
+    periodogram: Periodogram
 
     @staticmethod
     def of(measurements: Measurements) -> "Likelihood":
-        measurements.require_usable()
-        differenced = measurements.probes.kernel.has_mass
-        length = len(measurements.values) - differenced
-        numbers = np.arange(1, (length + 1) // 2)
-        power = np.zeros(len(numbers))
-        for series in measurements.values.T:
-            power += np.abs(fft.rfft(np.diff(series) if differenced else series)[numbers]) ** 2
-        _, band, sizes = np.unique(
-            np.log(numbers) // BAND_WIDTH, return_inverse=True, return_counts=True
-        )
-        counts = sizes * float(len(measurements.probes))
-        angles = 2 * np.pi * np.bincount(band, numbers) / sizes / length
-        return Likelihood(measurements, angles, counts, np.bincount(band, power) / counts / length)
+        return Likelihood(measurements, Periodogram.of(measurements))
 
     def __call__(self, theta: float, sigma: float | None = None) -> float:
-        """The log-likelihood. Without `sigma`, at the one that fits best."""
-        expected = self.expected(theta)
-        expected *= self._scale(expected) if sigma is None else sigma**2
-        return float(-self.counts @ (np.log(expected) + self.power / expected))
-
-    def expected(self, theta: float) -> Array:
-        """The mean of `power` at sigma = 1."""
-        probes = self.measurements.probes
-        length = len(self.measurements.values) - probes.kernel.has_mass
-        sampled = self.measurements.sampled(theta)
-        unit = sampled.periodogram(self.angles, length, probes.kernel.has_mass)
-        return unit * probes.delta**2 / theta
+        """The log-likelihood of the diffusivity `theta`. Without `sigma`, at the best one."""
+        taken, sizes = self.measurements, self.periodogram.sizes
+        expected = self.periodogram.expected(taken.sampled(theta)).ravel()
+        ratios = self.periodogram.power.mean(axis=0).ravel() / expected
+        scale = np.average(ratios, weights=sizes) if sigma is None else sigma**2 * taken.dt
+        return float(-len(taken.probes) * sizes @ (np.log(scale * expected) + ratios / scale) / 2)
 
     def sigma(self, theta: float) -> float:
-        """The noise level from the quadratic variation, freed of the time step's bias."""
+        """Sigma from the quadratic variation, freed of the time step's bias at this `theta`."""
         taken = self.measurements
         unit = taken.sampled(theta).mean_square_increment * taken.probes.delta**2 / theta
         return float(np.sqrt(np.mean(np.diff(taken.values, axis=0) ** 2) / unit))
-
-    def goodness_of_fit(self, theta: float, octaves: int | None = None) -> float:
-        """The p-value of the spectrum's shape, over all octaves of frequency or the highest."""
-        ratio = self.power / self.expected(theta)
-        _, octave = np.unique(np.log2(np.pi / self.angles).astype(int), return_inverse=True)
-        counts = np.bincount(octave, self.counts)[:octaves]
-        sums = np.bincount(octave, self.counts * ratio)[:octaves]
-        means = sums / counts * counts.sum() / sums.sum()
-        deviance = 2 * counts @ (means - 1 - np.log(means))
-        return float(stats.chi2.sf(deviance, max(len(counts) - 1, 1)))
-
-    def _scale(self, expected: Array) -> float:
-        return float(self.counts @ (self.power / expected) / self.counts.sum())

@@ -115,3 +115,25 @@ def accumulate_hats(
                     gram[a, b + 1] += (1 - s) * upper
                     gram[a + 1, b] += s * lower
                     gram[a + 1, b + 1] += s * upper
+
+
+@njit(cache=True, fastmath=True)
+def sum_tabulated(path: Array, starts: Indices, length: int, knots: Array, table: Array) -> Array:
+    """Sums of functions of `path` over `length` frames from each start, by (start, node, function).
+
+    They are linear between the equally spaced `knots`, where `table` has them, and zero beyond.
+    """
+    sums = np.zeros((len(starts), path.shape[1], table.shape[1]))
+    density = 1 / (knots[1] - knots[0])
+    for block, start in enumerate(starts):
+        for i in range(path.shape[1]):
+            for frame in range(start, start + length):
+                position = (path[frame, i] - knots[0]) * density
+                if 0 <= position < len(knots) - 1:
+                    knot = int(position)
+                    share = position - knot
+                    for j in range(table.shape[1]):
+                        sums[block, i, j] += table[knot, j] + share * (
+                            table[knot + 1, j] - table[knot, j]
+                        )
+    return sums

@@ -8,19 +8,41 @@ from fempde.arrays import Array, Indices
 from fempde.errors import InputError
 from fempde.inputs.observations import Observations
 from fempde.spde.checks import require_implicitness, require_positive
+from fempde.spde.equation import ReactionLike, as_reaction
+from fempde.spde.linearisation import (
+    BIAS_SHARE,
+    POWERS,
+    equivalent_loss,
+    fitted_nonlinearity,
+    nonlinearity,
+)
 from fempde.spde.probes import Design, Probes
 from fempde.spde.sampling import Sampled
 
 FEWEST_SAMPLES = 32
+JITTER = 0.02  # of a step in time or space: what rounding in a file may move a reading by
 
 
 @dataclass(frozen=True, eq=False)
 class Measurements:
-    """X_k = <X, K_k> in `values` and <X, Lap K_k> in `laplacians`, by (time, location).
+    """Local measurements, and what is known of how they came about.
 
-    `implicitness` is that of the scheme that made the path, or None for a real or exact one.
-    `spacing` is that of the pixels, or of the P1 mesh that would be as accurate as the one used.
-    `discrete_laplacian` says that `laplacians` uses the very operator that drove the path.
+    The estimators fit whichever of `loss`, `noise` and `exposure` is None.
+
+    Args:
+        probes: the kernels.
+        dt: the time between samples.
+        values: X_k = <X, K_k>, by (time, location).
+        laplacians: <X, Lap K_k>, likewise.
+        implicitness: that of the scheme that made the path, or None for a real or exact one.
+        spacing: that of the pixels, or of the P1 mesh that would be as accurate as the one used.
+        discrete_laplacian: whether `laplacians` uses the very operator that drove the path.
+        loss: the rate c of the reaction -c u that acts on the kernels as the real one does.
+        nonlinearity: the variance of what that leaves of the reaction, over the linear drift's.
+        noise: the sd of the independent error in one reading.
+        exposure: the time over which a frame averages X.
+        pixel_volume: the length, area or volume that one reading stands for.
+        background: whether the readings may hold a pattern that stands still.
     """
 
     probes: Probes
@@ -30,10 +52,25 @@ class Measurements:
     implicitness: float | None = None
     spacing: float = 0.0
     discrete_laplacian: bool = False
+    loss: float | None = 0.0
+    nonlinearity: float = 0.0
+    noise: float | None = 0.0
+    exposure: float | None = 0.0
+    pixel_volume: float = 1.0
+    background: bool = False
 
     def __post_init__(self) -> None:
-        require_positive(dt=self.dt)
+        require_positive(dt=self.dt, noise=self.noise or None, exposure=self.exposure or None)
         require_implicitness(self.implicitness)
+        if self.exposure and self.exposure > (1 + JITTER) * self.dt:
+            raise InputError(
+                f"exposure = {self.exposure:g} is longer than the time between frames, "
+                f"{self.dt:g}. Give it in the unit of the times."
+            )
+        if self.exposure and self.implicitness is not None:
+            raise InputError("the steps of a scheme have no exposure: leave one of them out.")
+        if self.loss is not None and not np.isfinite(self.loss):
+            raise InputError("the reaction is not finite at every reading.")
         for series in (self.values, self.laplacians):
             if series is not None and series.shape != (len(self.values), len(self.probes)):
                 raise InputError(
@@ -56,9 +93,30 @@ class Measurements:
         """dt / delta^2."""
         return self.dt / self.probes.delta**2
 
+    @property
+    def has_nuisance(self) -> bool:
+        """Whether the estimators need more fitted than the diffusivity and sigma."""
+        return self.loss is None or self.exposure is None or self.noise != 0
+
+    @property
+    def reaction_bias(self) -> float:
+        """The size of the relative bias that the reaction's nonlinearity may give theta."""
+        return BIAS_SHARE * self.nonlinearity
+
     def sampled(self, theta: float) -> Sampled:
-        """The law of one location's series under this diffusivity."""
-        return Sampled(self.probes.kernel.law, theta * self.tau, self.implicitness)
+        """The law of one location's series under this diffusivity, without what is unknown."""
+        return Sampled(
+            self.probes.kernel.law,
+            theta * self.tau,
+            self.implicitness,
+            loss=(self.loss or 0.0) * self.dt,
+            exposure=min((self.exposure or 0.0) / self.dt, 1),
+            centred=len(self.values) * self.background,
+        )
+
+    def fluctuations(self, series: Array) -> Array:
+        """`values` or `laplacians`, less any background."""
+        return series - series.mean(axis=0) if self.background else series
 
     def require_usable(self) -> None:
         if len(self.values) < FEWEST_SAMPLES:
@@ -74,14 +132,48 @@ class Measurements:
 
 
 def measure(
-    observations: Observations, design: Design, implicitness: float | None = None
+    observations: Observations,
+    design: Design,
+    implicitness: float | None = None,
+    *,
+    reaction: ReactionLike | None = None,
+    noise: float | None = None,
+    exposure: float | None = None,
 ) -> Measurements:
-    """From a table or an image stack whose sensors form a regular grid, at equally spaced times.
+    """Local measurements of a table or an image stack.
 
-    Give `implicitness` if the readings are the steps of a simulation.
+    Args:
+        observations: readings on a regular grid, at equally spaced times.
+        design: the kernels.
+        implicitness: that of the scheme, if the readings are every step of a simulation.
+        reaction: f, as a number, a formula in u or a callable. By default it is fitted.
+        noise: the sd of a reading's error. By default that of `observations`, or else fitted.
+        exposure: the time over which a frame averages X. By default it is fitted.
     """
     try:
-        return _measure(observations, design, implicitness)
+        probes, dt, spacing, series = _measure(observations, design, reaction)
+        values, laplacians, forces = series[:3]
+        if reaction is None:
+            loss, share = None, fitted_nonlinearity(values, laplacians, series[2:])
+        else:
+            loss, share = (
+                equivalent_loss(values, forces),
+                nonlinearity(values, laplacians, forces, dt),
+            )
+        return Measurements(
+            probes,
+            dt,
+            values,
+            laplacians,
+            implicitness,
+            float(spacing.max()),
+            loss=loss,
+            nonlinearity=share,
+            noise=observations.noise if noise is None else noise,
+            exposure=exposure if implicitness is None else exposure or 0.0,
+            pixel_volume=float(spacing.prod()),
+            background=True,
+        )
     except InputError as error:
         raise InputError(f"{observations.source}: {error}") from None
 
@@ -93,7 +185,7 @@ def frames_of(observations: Observations) -> tuple[float, Array]:
     if not len(gaps):
         raise InputError("there is one time only, and a path needs many.")
     dt = float(gaps.mean())
-    if np.abs(gaps - dt).max() > 0.02 * dt:
+    if np.abs(gaps - dt).max() > JITTER * dt:
         worst = np.abs(gaps - dt).argmax()
         raise InputError(
             f"the times must be equally spaced, but t = {times[worst]:g} is followed by "
@@ -116,7 +208,7 @@ def grid_of(sensors: Array) -> tuple[Array, Indices]:
             raise InputError(f"all sensors have the same {name}, and a kernel needs a grid.")
         cells = np.round(gaps / np.quantile(gaps, 0.25, method="lower")).sum()
         scaled = (axis - axis.min()) * cells / np.ptp(axis)
-        if (stray := np.abs(scaled - np.round(scaled))).max() > 0.02:
+        if (stray := np.abs(scaled - np.round(scaled))).max() > JITTER:
             raise InputError(
                 f"the sensors must lie on a regular grid, but {name} = {axis[stray.argmax()]:g} "
                 f"is off the one of spacing {np.ptp(axis) / cells:.4g}."
@@ -126,7 +218,14 @@ def grid_of(sensors: Array) -> tuple[Array, Indices]:
     return np.array(spacing), np.column_stack(places)
 
 
-def _measure(observations: Observations, design: Design, scheme: float | None) -> Measurements:
+def _measure(
+    observations: Observations, design: Design, reaction: ReactionLike | None
+) -> tuple[Probes, float, Array, Array]:
+    """The probes, dt, the spacing, and the series of <X, K_k>, <X, Lap K_k> and <f(X), K_k>.
+
+    Without a reaction, powers of a bounded function stand for f.
+    """
+    f = None if reaction is None else as_reaction(reaction)
     dt, frames = frames_of(observations)
     spacing, places = grid_of(observations.sensors)
     origin = observations.sensors.min(axis=0)
@@ -141,7 +240,8 @@ def _measure(observations: Observations, design: Design, scheme: float | None) -
             f"which needs {coarsest:.3g} or finer. Or raise delta to at least "
             f"{probes.delta * spacing.max() / coarsest:.3g}."
         )
-    series = np.empty((2, frames.shape[1], len(probes)))
+    level, spread = observations.values.mean(), 2 * observations.values.std() or 1.0
+    series = np.empty((2 + (POWERS if f is None else 1), frames.shape[1], len(probes)))
     for index, near in enumerate(probes.near(points)):
         inside = np.linalg.norm(points[near] - probes.centres[index], axis=1) < 0.999 * probes.delta
         readings = frames[near]
@@ -152,8 +252,15 @@ def _measure(observations: Observations, design: Design, scheme: float | None) -
                 "List locations that avoid them, or lower delta."
             )
         rules = [rule(index, points[near], volume) for rule in (probes.values, probes.laplacians)]
-        series[:, :, index] = volume * np.array(rules) @ readings
-    return Measurements(probes, dt, series[0], series[1], scheme, float(spacing.max()))
+        series[:2, :, index] = volume * np.array(rules) @ readings
+        if f is None:
+            bounded, power = np.tanh((readings - level) / spread), np.ones(readings.shape)
+            for feature in series[2:]:
+                power *= bounded
+                feature[:, index] = volume * rules[0] @ power
+        else:
+            series[2, :, index] = volume * rules[0] @ f(readings)
+    return probes, dt, spacing, series
 
 
 def _lattice_count(centre: Array, spacing: Array, radius: float) -> int:

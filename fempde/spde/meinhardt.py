@@ -18,6 +18,7 @@ from fempde.spde.measurements import Measurements
 from fempde.spde.probes import Design
 from fempde.spde.stepping import Stepper
 
+MOST_STEPS = 10**7
 REPOLARISED = 1.2  # the mean over the new front, relative to that over the other half
 
 
@@ -61,7 +62,14 @@ class Meinhardt:
 
 
 class Membrane:
-    """The model on a mesh of degree 1 with lumped mass. It starts with one front, at x = 0."""
+    """The model on a mesh of degree 1 with lumped mass. It starts with one front, at x = 0.
+
+    Args:
+        model: the parameters.
+        cells: of the circle.
+        dt: the time step.
+        implicitness: of diffusion in a step. The reactions are explicit.
+    """
 
     def __init__(
         self, model: Meinhardt, cells: int = 128, dt: float = 0.05, implicitness: float = 1.0
@@ -136,6 +144,11 @@ class Membrane:
         require_positive(horizon=horizon)
         if self.dt > horizon:
             raise InputError(f"dt = {self.dt:g} is beyond the horizon, {horizon:g}.")
+        if horizon / self.dt > MOST_STEPS:
+            raise InputError(
+                f"a run needs {horizon / self.dt:.2g} steps, and the limit is {MOST_STEPS:.0e}. "
+                "Shorten the horizon, or give a longer dt."
+            )
         model, wave = self.model, np.cos(2 * np.pi * self._nodes / self.model.length)
         x = np.tile(model.uniform_state * (1 + 0.5 * wave), (len(generators), 1))
         z, zeta = x * model.inhibitor_production / model.inhibitor_decay, 1 - model.signal * wave

@@ -21,7 +21,13 @@ type Room = Callable[[Array], Array]
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """What to measure. `locations` lists the centres, or counts those to be spread evenly."""
+    """What to measure.
+
+    Args:
+        delta: the kernels' radius.
+        locations: a list of their centres, or a count to be spread evenly.
+        kernel: "laplacian", "polynomial", "bump", a formula in x, y, z and r, or a `Kernel`.
+    """
 
     delta: float
     locations: ArrayLike = 1

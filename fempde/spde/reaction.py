@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from scipy import linalg, special
 
 from fempde.arrays import Array
 from fempde.errors import InputError
 from fempde.spde.discretisation import Discretisation
 from fempde.spde.equation import ReactionLike, as_reaction
+from fempde.spde.gaussian import Normal, simultaneous_quantile
 from fempde.spde.loops import accumulate_hats, rows_of
 from fempde.spde.simulation import Simulator
-from fempde.spde.wavelets import Tabulated, WaveletPrior
+from fempde.spde.wavelets import KNOTS, Tabulated, WaveletPrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +23,8 @@ class ReactionPosterior:
     """The coefficients are N(`coefficients`, `covariance`).
 
     `occupation` is the matrix of h_sigma^2 between functions given at the prior's knots, and
-    `outside` the share of space and time in which X was beyond them.
+    `outside` the share of space and time in which X was beyond them. From a record, `diffusivity`
+    is D if it was fitted, and `doubts` say where the readings contradict the model.
     """
 
     prior: WaveletPrior
@@ -29,29 +32,57 @@ class ReactionPosterior:
     covariance: Array
     occupation: sp.csr_array
     outside: float
+    diffusivity: Normal | None = None
+    doubts: tuple[str, ...] = ()
 
     @property
     def mean(self) -> Tabulated:
         return self.prior.function(self.coefficients)
 
     def sd(self, u: Array) -> Array:
+        """The posterior sd of f at the values `u`."""
         basis = self.prior.basis(u)
         return np.sqrt(((basis @ self.covariance) * basis).sum(axis=-1))
 
     def draws(self, generator: np.random.Generator, count: int) -> Array:
-        """Coefficients from the posterior, one draw a row."""
+        """`count` rows of coefficients from the posterior, drawn by `generator`."""
         normals = generator.standard_normal((count, len(self.coefficients)))
         return self.coefficients + normals @ np.linalg.cholesky(self.covariance).T
 
     def band(
         self, u: Array, level: float = 0.95, simultaneous: np.random.Generator | None = None
     ) -> tuple[Array, Array]:
-        """A pointwise credible band. Given a generator, one that holds at all of `u` at once."""
+        """The ends of a credible band.
+
+        Args:
+            u: the values at which f is wanted.
+            level: the band's probability.
+            simultaneous: a generator, for a band that holds at all of `u` at once and not at each.
+        """
         sd, reach = self.sd(u), special.ndtri((1 + level) / 2)
         if simultaneous is not None:
-            errors = (self.draws(simultaneous, 4000) - self.coefficients) @ self.prior.basis(u).T
-            reach = np.quantile(np.abs(errors / np.where(sd > 0, sd, 1)).max(axis=1), level)
+            basis = self.prior.basis(u)
+            reach = simultaneous_quantile(basis @ self.covariance @ basis.T, level, simultaneous)
         return self.mean(u) - reach * sd, self.mean(u) + reach * sd
+
+    def functional(self, u: ArrayLike, weights: ArrayLike) -> Normal:
+        """The posterior of Sum `weights` f(`u`), for values `u` within the prior's range."""
+        u, (low, high) = np.array(u, dtype=float, ndmin=1), self.prior.bounds
+        if not low <= u.min() <= u.max() <= high:
+            raise InputError(
+                f"u from {u.min():g} to {u.max():g} leaves the prior's range, {low:g} to {high:g}."
+            )
+        row = np.broadcast_to(weights, u.shape) @ self.prior.basis(u)
+        return Normal(float(row @ self.coefficients), float(np.sqrt(row @ self.covariance @ row)))
+
+    def mean_over(self, low: float, high: float) -> Normal:
+        """The posterior of the mean of f over u from `low` to `high`."""
+        return self.functional(_midpoints(low, high), 1 / KNOTS)
+
+    def slope_over(self, low: float, high: float) -> Normal:
+        """The posterior of the slope of the line that fits f best from `low` to `high`."""
+        u = _midpoints(low, high)
+        return self.functional(u, (u - u.mean()) / (KNOTS * u.var()))
 
     def distance(self, f: ReactionLike, g: ReactionLike = 0.0) -> float:
         """h_sigma(f, g) = sqrt(Int ||f(X) - g(X)||^2 dt), over the time within the bounds."""
@@ -65,10 +96,16 @@ class ReactionPosterior:
         return float(ends[0]), float(ends[1])
 
 
+def _midpoints(low: float, high: float) -> Array:
+    if not low < high:
+        raise InputError(f"a range of u must go from low to high, not from {low:g} to {high:g}.")
+    return low + (high - low) * (np.arange(KNOTS) + 0.5) / KNOTS
+
+
 def reaction_posterior(
     simulator: Simulator, generator: np.random.Generator, prior: WaveletPrior
 ) -> ReactionPosterior:
-    """From a path that is simulated now, and not stored."""
+    """The posterior under `prior`, from a path that `simulator` draws now with `generator`."""
     if simulator.implicitness is None:
         raise InputError("the reaction's likelihood needs a path made by steps: give exact=False.")
     blocks = simulator.blocks(generator)
@@ -121,7 +158,7 @@ def residuals(system: Discretisation, dt: float, implicitness: float, block: Arr
 def path_distance(
     simulator: Simulator, generator: np.random.Generator, f: ReactionLike, g: ReactionLike = 0.0
 ) -> float:
-    """h_sigma(f, g) along a path that is simulated now, wherever it goes."""
+    """h_sigma(`f`, `g`) along a path that `simulator` draws now with `generator`."""
     first, second, total = as_reaction(f), as_reaction(g), 0.0
     for block in simulator.blocks(generator):
         difference = first(block[:-1]) - second(block[:-1])

@@ -16,6 +16,10 @@ MOST_STEPS = 10**9
 FEWEST_STEPS = 250
 STEP_SHARE = 0.05  # theta tau kappa: what the step adds to the augmented estimator's variance
 MESH_SHARE = 0.2  # of that estimator's standard error; the others' bias is then near 0.1 of theirs
+COARSEST_ERROR = 0.02  # of the kernels on the mesh, however short the record
+UNRESOLVED = 0.5  # that error, on a pinned mesh that is refused
+STEPS_PER_REACTION_TIME = 50
+NODES_PER_LENGTH = 10  # in 1D with a reaction, along sqrt(D t) for a fluctuation's lifetime t
 _PICTURE_CELLS = {1: 128, 2: 64, 3: 16}
 
 
@@ -36,17 +40,22 @@ def place_probes(design: Design, domain: Domain) -> Probes:
 
 
 def choose_mesh(
-    equation: HeatEquation, probes: Probes | None, lumped: bool
+    equation: HeatEquation, probes: Probes | None, lumped: bool, tolerance: float | None = None
 ) -> tuple[Discretisation, Readout | None]:
-    """Refines until the kernels' error, as measured on the mesh, is within its share."""
+    """Refines until the kernels' error, as measured on the mesh, is within `tolerance`.
+
+    By default that is a share of the estimators' standard error, and so falls with the horizon.
+    """
     domain = equation.domain
     degree = domain.degree or (1 if lumped or probes is None else 2)
     side = np.ptp(domain.bounds, axis=1).max()
+    if domain.cells and not domain.meshed:
+        _require_affordable(domain, _lattice_size(domain, domain.cells * degree))
     cells = _PICTURE_CELLS[domain.dimension] if probes is None else 4
     if equation.affine != (0, 0) and domain.dimension == 1:
         theta = equation.diffusivity_at(domain.mesh().points).min()
         lifetime = 1 / max(1 / equation.horizon, reaction_rate(equation) / 4)
-        cells = max(cells, round(10 * side / np.sqrt(theta * lifetime) / degree))
+        cells = max(cells, round(NODES_PER_LENGTH * side / np.sqrt(theta * lifetime) / degree))
     if probes is not None:
         cells = max(
             cells, int(1.5 * side * np.sqrt(probes.kernel.law.kappa) / probes.delta / degree**1.5)
@@ -58,16 +67,15 @@ def choose_mesh(
             mesh = domain.mesh() if mesh is None else mesh.refined()
             _require_affordable(domain, len(mesh.points) * (degree / mesh.order) ** mesh.dimension)
         else:
-            _require_affordable(
-                domain, np.prod(np.ptp(domain.bounds, axis=1) / side * cells * degree)
-            )
+            _require_affordable(domain, _lattice_size(domain, cells * degree))
             mesh = domain.mesh(cells)
         system = Discretisation(equation, Space(mesh, degree), lumped)
         if probes is None:
             return system, None
         readout = system.readout(probes)
-        excess = readout.error / min(MESH_SHARE * relative_error(equation, probes), 0.02)
-        if domain.cells and readout.error > 0.5:
+        tolerance = tolerance or min(MESH_SHARE * relative_error(equation, probes), COARSEST_ERROR)
+        excess = readout.error / tolerance
+        if domain.cells and readout.error > UNRESOLVED:
             raise InputError(
                 f"cells = {cells} cannot resolve kernels of radius delta = {probes.delta:g}. "
                 "Leave cells out, and fempde chooses them."
@@ -79,26 +87,40 @@ def choose_mesh(
 
 def choose_steps(system: Discretisation, probes: Probes | None, scheme: Scheme) -> int:
     equation = system.equation
-    steps = max(FEWEST_STEPS, 50 * equation.horizon * reaction_rate(equation))
+    steps = max(FEWEST_STEPS, STEPS_PER_REACTION_TIME * equation.horizon * reaction_rate(equation))
     if not equation.starts_stationary:
         # In n steps Crank-Nicolson damps a fast mode of rate r only by exp(-4 n^2 / (r T)).
         fastest = 4 * float((system.stiffness.diagonal() / system.mass.diagonal()).max())
         steps = max(steps, np.sqrt(2 * fastest * equation.horizon))
-    if probes is not None:
-        theta = equation.diffusivity_at(probes.centres).max()
-        crossings = theta * equation.horizon / probes.delta**2
-        steps = max(steps, float(crossings) * probes.kernel.law.kappa / STEP_SHARE)
+    steps = max(steps, _steps_for_kernels(equation, probes))
     steps = FEWEST_STEPS * np.ceil(steps / FEWEST_STEPS - 1e-6)  # snapshots divide them evenly
     if scheme.dt is not None:
         if scheme.dt > equation.horizon:
             raise InputError(f"dt = {scheme.dt:g} is beyond the horizon, {equation.horizon:g}.")
         steps = equation.horizon / scheme.dt
+    _require_steps(steps)
+    return int(np.ceil(steps - 1e-6))
+
+
+def require_short_enough(equation: HeatEquation, probes: Probes | None, scheme: Scheme) -> None:
+    """Refuses, before any mesh is refined, a horizon that takes too many steps on every mesh."""
+    steps = _steps_for_kernels(equation, probes)
+    _require_steps(steps if scheme.dt is None else equation.horizon / scheme.dt)
+
+
+def _steps_for_kernels(equation: HeatEquation, probes: Probes | None) -> float:
+    if probes is None:
+        return 0.0
+    crossings = equation.diffusivity_at(probes.centres).max() * equation.horizon / probes.delta**2
+    return float(crossings) * probes.kernel.law.kappa / STEP_SHARE
+
+
+def _require_steps(steps: float) -> None:
     if not steps <= MOST_STEPS:
         raise InputError(
             f"the path needs {steps:.2g} steps, and the limit is {MOST_STEPS:.0e}. "
             "Shorten the horizon, or give a longer dt."
         )
-    return int(np.ceil(steps - 1e-6))
 
 
 def relative_error(equation: HeatEquation, probes: Probes) -> float:
@@ -115,9 +137,33 @@ def reaction_rate(equation: HeatEquation) -> float:
     start, theta = equation.initial_at(points), equation.diffusivity_at(points).mean()
     reach = equation.sigma * float(equation.horizon / theta) ** 0.25  # 1.6 sd, were f zero
     reach = reach or 0.1 * np.abs(start).max() or 1.0
-    u, spacing = np.linspace(start.min() - reach, start.max() + reach, 201, retstep=True)
-    slopes = np.diff(equation.f(u)) / spacing
-    return float(np.sqrt(np.mean(np.nan_to_num(slopes, posinf=0, neginf=0) ** 2)))
+    ends = [
+        end + side * _confined(equation, float(theta), float(end), side, reach)
+        for end, side in ((start.min(), -1), (start.max(), 1))
+    ]
+    u, spacing = np.linspace(ends[0], ends[1], 201, retstep=True)
+    derivatives = np.diff(equation.f(u)) / spacing
+    return float(np.sqrt(np.mean(np.nan_to_num(derivatives, posinf=0, neginf=0) ** 2)))
+
+
+def _confined(equation: HeatEquation, theta: float, start: float, side: int, reach: float) -> float:
+    """How far from `start` the reaction lets X go on one side, or `reach` if it does not hold it.
+
+    Noise carries X a distance d past a stable state in the time theta (d / sigma)^4. It gets no
+    further once the reaction brings it back sooner, however long the horizon.
+    """
+    distances = reach * np.geomspace(1e-3, 4, 1000)
+    with np.errstate(all="ignore"):
+        inward = -side * equation.f(start + side * distances)
+        past = distances - np.maximum.accumulate(np.where(inward > 0, 0, distances))
+        held = inward * theta * past**3 > equation.sigma**4
+    return float(distances[held.argmax()]) if held.any() else reach
+
+
+def _lattice_size(domain: Domain, nodes: float) -> float:
+    """The unknowns of a lattice with so many along the domain's longest side."""
+    sides = np.ptp(domain.bounds, axis=1)
+    return float(np.prod(sides / sides.max() * nodes))
 
 
 def _require_affordable(domain: Domain, unknowns: float) -> None:

@@ -8,16 +8,20 @@ import numpy as np
 from fempde.arrays import Array
 from fempde.errors import InputError
 from fempde.pde.space import Space
-from fempde.spde.checks import require_count
+from fempde.spde.checks import require_count, require_positive
 from fempde.spde.equation import HeatEquation, Scheme
+from fempde.spde.linearisation import equivalent_loss, nonlinearity
 from fempde.spde.measurements import Measurements
 from fempde.spde.modes import MOST_MODES, KrylovSpace, Modes
 from fempde.spde.probes import Design
-from fempde.spde.resolution import choose_mesh, choose_steps, place_probes
+from fempde.spde.resolution import choose_mesh, choose_steps, place_probes, require_short_enough
 from fempde.spde.stepping import Stepper
 
 BLOCK_ENTRIES = 2**15  # a block of states stays in the processor's cache
 MOST_KEPT = 10**8  # numbers in the measurements, and in the snapshots
+MOST_SNAPSHOTS = 10**5
+MOST_WORK = 10**12  # steps times unknowns: some hours
+BLOWN_UP = 1e100
 CHEAP_MODES = 1000  # up to here, all eigenmodes cost under a second
 
 
@@ -34,8 +38,14 @@ class SamplePath:
 class Simulator:
     """Sets up mesh, step and solver once, for any number of paths.
 
-    With `fields=False` only the measurements are wanted, which lets a linear equation on a large
-    mesh be reduced to the modes that they see.
+    Args:
+        equation: what to simulate.
+        design: the local measurements to take, if any.
+        scheme: what is not to be left to fempde.
+        fields: False if only the measurements are wanted. A linear equation on a large mesh is
+            then reduced to the modes that they see.
+        tolerance: the kernels' relative error on the mesh. By default it is a fifth of the
+            estimators' least relative standard error, so a longer horizon gets a finer mesh.
     """
 
     def __init__(
@@ -45,15 +55,24 @@ class Simulator:
         scheme: Scheme | None = None,
         *,
         fields: bool = True,
+        tolerance: float | None = None,
     ) -> None:
         scheme = scheme or Scheme()
         self.equation, self._has_fields = equation, fields or design is None
         self.probes = None if design is None else place_probes(design, equation.domain)
-        self.system, self._readout = choose_mesh(equation, self.probes, scheme.lumped)
+        require_positive(tolerance=tolerance)
+        require_short_enough(equation, self.probes, scheme)
+        self.system, self._readout = choose_mesh(equation, self.probes, scheme.lumped, tolerance)
         self.steps = choose_steps(self.system, self.probes, scheme)
         self.dt = equation.horizon / self.steps
         self.space = self.system.space
         self.engine = self._engine(scheme)
+        if self.steps * self.engine.size > MOST_WORK:
+            raise InputError(
+                f"the path needs {self.steps:,} steps of {self.engine.size:,} unknowns, and the "
+                f"limit of their product is {MOST_WORK:.0e}. Shorten the horizon, or give a longer "
+                "dt or fewer cells."
+            )
 
     @property
     def implicitness(self) -> float | None:
@@ -91,11 +110,14 @@ class Simulator:
         snapshots: int = 0,
         progress: Callable[[int, int], None] | None = None,
     ) -> SamplePath:
-        """One path, with up to so many equally spaced snapshots, the last at the horizon.
+        """One path.
 
-        `progress` is told the steps done and their total.
+        Args:
+            generator: of the random numbers.
+            snapshots: the most times at which to keep X. They are equally spaced, to the horizon.
+            progress: is told the steps done and their total.
         """
-        require_count(0, 10**9, snapshots=snapshots)
+        require_count(0, MOST_SNAPSHOTS, snapshots=snapshots)
         snapshots = min(snapshots, self.steps + 1)
         require_count(0, MOST_KEPT // self.space.size, snapshots=snapshots)
         if snapshots:
@@ -112,18 +134,23 @@ class Simulator:
             np.empty((len(wanted), self.space.size)),
             np.empty((2, self.steps + 1, count)),
         )
+        affine = self.equation.affine
+        forces = np.empty((self.steps + 1, 0 if affine else count))
         first = 0
         for states in self._states(generator):
             end = first + len(states)
             read = self.engine.read(states)
             series[0, first:end], series[1, first:end] = read[:, :count], read[:, count:]
+            if forces.size:
+                rates = np.ascontiguousarray(self.equation.f(states))
+                forces[first:end] = self.engine.read(rates)[:, :count]
             low, high = np.searchsorted(wanted, (first, end))
             if high > low:
                 kept[low:high] = self.engine.fields(states[wanted[low:high] - first])
             first = end - 1
             if progress is not None:
                 progress(first, self.steps)
-        return SamplePath(self.space, wanted * self.dt, kept, self._measurements(series))
+        return SamplePath(self.space, wanted * self.dt, kept, self._measurements(series, forces))
 
     def _states(self, generator: np.random.Generator) -> Iterator[Array]:
         length = max(BLOCK_ENTRIES // self.engine.size, 7)
@@ -133,7 +160,7 @@ class Simulator:
             path[0] = path[-1]
             block = path[: min(length, self.steps - first) + 1]
             self.engine.advance(generator, block)
-            if not np.abs(block[-1]).max() < 1e100:
+            if not np.abs(block[-1]).max() < BLOWN_UP:
                 raise InputError(
                     f"the path is no longer finite by t = {(first + len(block) - 1) * self.dt:.4g}"
                     ". The reaction blows up or is undefined at a value that X takes, or it needs "
@@ -141,14 +168,23 @@ class Simulator:
                 )
             yield block
 
-    def _measurements(self, series: Array) -> Measurements | None:
+    def _measurements(self, series: Array, forces: Array) -> Measurements | None:
         if self.probes is None or self._readout is None:
             return None
         spacing = self.probes.delta * np.sqrt(
             12 * self._readout.error / self.probes.kernel.law.kappa
         )
+        (values, laplacians), affine = series, self.equation.affine
         return Measurements(
-            self.probes, self.dt, series[0], series[1], self.implicitness, spacing, True
+            self.probes,
+            self.dt,
+            values,
+            laplacians,
+            self.implicitness,
+            spacing,
+            discrete_laplacian=True,
+            loss=-affine[1] if affine else equivalent_loss(values, forces),
+            nonlinearity=0.0 if affine else nonlinearity(values, laplacians, forces, self.dt),
         )
 
     def _engine(self, scheme: Scheme) -> Modes | Stepper:

@@ -30,6 +30,11 @@ def wiener_hopf_filter(kernel: Kernel, theta: float = 1.0, cells: int = 700) -> 
     """Solves g(s) - Int_0^inf c(|s - s'|) g(s') ds' = -c(s), c(s) = E[r exp(-r s)] / 2.
 
     Here r = theta lam. The method is Galerkin's, with g constant on graded cells of lags.
+
+    Args:
+        kernel: gives the law of lam.
+        theta: the diffusivity.
+        cells: of lags.
     """
     require_positive(theta=theta)
     require_count(10, 4000, cells=cells)

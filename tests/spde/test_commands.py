@@ -5,8 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from spde.paths import filmed, spectral_path
 
 from fempde.cli.demo_list import DEMOS
 from fempde.cli.main import execute
@@ -54,8 +56,8 @@ def test_a_simulated_path_read_back_as_data_gives_the_same_estimates(spde):
     x, laplacian = (series.filter(regex=f"^{name}_").to_numpy() for name in ("X", "XL"))
     middle = (laplacian[1:] + laplacian[:-1]) / 2
     direct = (laplacian[:-1] * (x[1:] - x[:-1])).sum() / (5e-4 * (laplacian[:-1] * middle).sum())
-    data = '[data]\nfile = "made/path.csv"\n[measure]\ndelta = 0.1\n'
-    data += "locations = [0.125, 0.375, 0.625, 0.875]"
+    data = '[data]\nfile = "made/path.csv"\nnoise = 0\nexposure = 0\n[measure]\ndelta = 0.1\n'
+    data += "locations = [0.125, 0.375, 0.625, 0.875]\n[equation]\nreaction = 0"
     status, summary = spde("spde diffusivity p.toml --out fit", data)
     found = summary["estimators"]["augmented"]
     assert status == 0
@@ -78,11 +80,41 @@ def test_a_record_that_is_mostly_its_start_is_doubted(spde):
     assert "not stationary" in " ".join(spde("spde diffusivity p.toml", problem)[1]["doubts"])
 
 
-def test_a_reaction_too_strong_for_delta_is_doubted(spde):
-    problem = LINEAR.replace("sigma = 1", 'sigma = 1\nreaction = "-40*u"')
-    status, summary = spde("spde diffusivity p.toml", problem)
-    assert status == 3
-    assert "ignore the reaction" in summary["doubts"][-1]
+def test_a_simulated_reaction_is_allowed_for(spde):
+    problem = LINEAR.replace("sigma = 1", 'sigma = 1\nreaction = "-200*u"\ninitial = 0')
+    status, summary = spde("spde diffusivity p.toml", problem.replace("0.25", "2"))
+    assert status == 0
+    for found in summary["estimators"].values():
+        assert abs(found["value"] - 0.1) < 3 * found["sd"] < 0.04
+
+
+def test_a_file_states_what_is_known_of_a_record_and_asks_for_functionals(spde):
+    rng = np.random.default_rng(0)
+    path = spectral_path(rng, 0.01, 1, 128, 1e-3, 1500, loss=10)
+    np.save("film.npy", filmed(rng, path, 3, 1))
+    problem = """
+        [data]
+        file = "film.npy"
+        axes = "tx"
+        pixel_size = 0.0078125
+        frame_interval = 0.003
+        noise = 0
+        exposure = 0.003
+        [equation]
+        reaction = "-10*u"
+        [measure]
+        delta = 0.08
+        locations = 6
+        [functionals]
+        ranges = [[0, 1]]
+    """
+    status, summary = spde("spde diffusivity p.toml --out D", problem)
+    assert (status, summary["fitted"]) == (0, {})
+    assert abs(summary["D"]["value"] - 0.01) < 3 * summary["D"]["sd"]
+    status, summary = spde("spde reaction p.toml --out f")
+    assert status == 0
+    for found, truth in zip([summary["D"], *summary["functionals"]], [0.01, -5, -10], strict=True):
+        assert abs(found["value"] - truth) < 3 * found["sd"]
 
 
 @pytest.mark.parametrize(
@@ -100,8 +132,10 @@ def test_a_reaction_too_strong_for_delta_is_doubted(spde):
             '= 4\nkernel = "P"\nestimators = ["proxy"]',
             "proxy estimator needs",
         ),
-        ("diffusivity", "sigma = 1", "sigma = 0", "p.toml: sigma must be positive"),
+        ("diffusivity", "sigma = 1", "sigma = 0", "p.toml: sigma must be a positive"),
         ("diffusivity", "= 4", '= 4\n[data]\nfile = "none.csv"', "p.toml, [data] file: "),
+        ("simulate", "0.25", "1e12", "p.toml: the path needs 8e+15 steps"),
+        ("simulate", "[0, 1]", "[0, 1]\ncells = 1500000", "unknowns"),
         ("reaction", "[0, 1]", "[[0, 1], [0, 1]]", "p.toml: the reaction can be inferred in 1D"),
     ],
 )

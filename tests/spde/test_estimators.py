@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scipy import linalg, stats
+from scipy import fft, linalg, stats
 from spde.monte_carlo import assert_covers, assert_mean, assert_variance, covers
 
 from fempde.domain.domain import Domain
@@ -76,17 +76,19 @@ def test_a_long_step_biases_no_estimator(implicitness):
         assert abs(each.value - THETA) < 3 * each.sd < 0.05 * THETA
 
 
-@pytest.mark.parametrize("differenced", [False, True])
-def test_the_mean_periodogram_is_that_of_the_toeplitz_covariance(differenced):
-    law, step, length = Kernel.of("polynomial" if differenced else "laplacian").law, 0.01, 40
-    lags = step * np.arange(length + differenced)
-    covariance = linalg.toeplitz(np.exp(-np.outer(lags, law.rates)) @ (law.weights / law.rates) / 2)
-    if differenced:
-        covariance = np.diff(np.diff(covariance, axis=0), axis=1)
-    angles = 2 * np.pi * np.arange(1, length // 2) / length
-    waves = np.exp(1j * np.outer(angles, np.arange(length)))
-    expected = ((waves @ covariance) * waves.conj()).sum(axis=1).real / length
-    assert Sampled(law, step).periodogram(angles, length, differenced) == pytest.approx(expected)
+@pytest.mark.parametrize("kernel", ["laplacian", "polynomial"])
+def test_the_mean_periodogram_is_that_of_frames_averaged_from_the_toeplitz_covariance(kernel):
+    law, step, loss, noise, exposure, length = Kernel.of(kernel).law, 0.01, 0.05, 0.3, 0.6, 20
+    within = exposure * (np.arange(200) + 0.5) / 200
+    lags = np.abs(np.arange(length)[:, None] + (within[:, None] - within).ravel())
+    decays, grid = step * law.rates + loss, np.linspace(0, length**0.5, 4000) ** 2
+    covariances = np.exp(-np.outer(grid, decays)) @ (law.weights * step / (2 * decays))
+    covariance = linalg.toeplitz(np.interp(lags, grid, covariances).mean(axis=1))
+    expected = fft.dctn(covariance, norm="ortho").diagonal()[1:] + noise * step
+    k = np.arange(1, length)
+    sampled = Sampled(law, step, loss=loss, noise=noise, exposure=exposure)
+    found = sampled.cosine_power(np.pi * k / length, (-1.0) ** k, length)[:, 0]
+    assert found == pytest.approx(expected, rel=2e-4)
 
 
 def test_the_posterior_is_normal_and_weighs_a_prior_by_its_precision():

@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 from scipy import stats
-from spde.monte_carlo import assert_covers, assert_mean, covers
+from spde.monte_carlo import assert_covers, assert_mean, assert_variance, covers
 
 from fempde.domain.domain import Domain
 from fempde.errors import InputError
-from fempde.inputs.observations import Observations
 from fempde.runtime.ranks import generator
 from fempde.spde import (
     HeatEquation,
@@ -16,7 +15,6 @@ from fempde.spde import (
     WaveletPrior,
     path_distance,
     reaction_posterior,
-    recorded_reaction_posterior,
 )
 from fempde.workflows.spde.reaction import simulated_reaction
 
@@ -82,16 +80,18 @@ def test_the_posteriors_distance_is_the_one_along_the_path():
     assert posterior.distance(posterior.mean, TRUTH) == pytest.approx(direct, rel=1e-3)
 
 
-def test_a_recorded_path_gives_the_same_posterior_unless_its_scheme_is_misstated():
-    equation = ring(0.2, TRUTH)
-    simulator = Simulator(equation, scheme=EULER)
-    path = simulator.run(generator(0), 251)
-    readings = Observations.from_arrays(path.times, path.space.nodes, path.snapshots)
-    recorded = recorded_reaction_posterior(readings, equation, PRIOR, EULER)
-    direct = reaction_posterior(simulator, generator(0), PRIOR)
-    assert recorded.coefficients == pytest.approx(direct.coefficients, abs=1e-8)
-    with pytest.raises(InputError, match="residuals have"):
-        recorded_reaction_posterior(readings, equation, PRIOR, Scheme(implicitness=0.5))
+def test_a_functional_has_the_law_of_its_values_over_draws():
+    posterior = reaction_posterior(Simulator(ring(0.2, TRUTH), scheme=EULER), generator(0), PRIOR)
+    u = np.linspace(0.2, 0.8, 601)
+    curves = PRIOR.basis(u) @ posterior.draws(generator(1), 2000).T
+    for found, values in (
+        (posterior.mean_over(0.2, 0.8), curves.mean(axis=0)),
+        (posterior.slope_over(0.2, 0.8), np.polyfit(u, curves, 1)[0]),
+    ):
+        assert_mean(values, found.value)
+        assert_variance(values, found.sd**2)
+    with pytest.raises(InputError, match="leaves the prior's range"):
+        posterior.mean_over(1, 3)
 
 
 def test_a_prior_that_cannot_hold_the_path_or_the_reaction_is_doubted():

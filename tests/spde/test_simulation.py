@@ -14,6 +14,7 @@ from fempde.runtime.ranks import generator
 from fempde.spde import Design, HeatEquation, Scheme, Simulator, stepping
 from fempde.spde.discretisation import Discretisation
 from fempde.spde.resolution import place_probes
+from fempde.workflows.spde.simulate import simulate_path
 
 LINE, SQUARE = Domain.box([0, 1]), Domain.box([[0, 1]] * 2)
 
@@ -209,3 +210,17 @@ def test_counted_locations_lie_inside_a_curved_domain():
 def test_what_cannot_be_simulated_is_refused(changes, design, scheme, cause):
     with pytest.raises(InputError, match=cause):
         Simulator(replace(HeatEquation(LINE, 0.1), **changes), design, scheme).run(generator(0))
+
+
+@pytest.mark.parametrize(
+    ("terms", "design", "horizon"),
+    [((0.1, 1.0), Design(0.2, 2), 0.25), ((1e-3, 0.2), None, 6)],
+)
+def test_the_work_of_a_path_is_in_proportion_to_its_horizon(terms, design, horizon):
+    def work(horizon):
+        reaction = None if design else "u - u^3"
+        equation = HeatEquation(Domain.box([0, 1]), *terms, horizon, reaction)
+        facts = simulate_path(equation, design, snapshots=1).resolution
+        return facts["unknowns"] * facts["steps"]
+
+    assert work(10 * horizon) < 10.5 * work(horizon)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from fempde.inputs.messages import counted
-from fempde.report.digits import shown
+from fempde.report.digits import plus_minus, shown, to_precision
 from fempde.runtime.job import Job
 from fempde.runtime.ranks import generator
 from fempde.spde.checks import require_count
+from fempde.spde.gaussian import Normal
 
 MOST_REPLICATES = 10**6
 CONVENTION = "the coefficient in dX = D Laplace(X) dt + ..., with no factor 1/2"
@@ -44,3 +45,9 @@ def resolution_lines(facts: Mapping[str, Any]) -> dict[str, str]:
         "mesh": f"{counted(facts['unknowns'], 'unknown')} of degree {facts['degree']}",
         "steps": f"{facts['steps']:,} of {shown(facts['dt'])}, {scheme}",
     }
+
+
+def with_interval(estimate: Normal) -> str:
+    """An overview's line on one number."""
+    low, high = (to_precision(end, estimate.sd) for end in estimate.interval())
+    return f"{plus_minus(estimate.value, estimate.sd)} (95%: {low} to {high})"

@@ -1,80 +1,104 @@
 """Checks of the model behind the estimators of the diffusivity."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
 
-from fempde.errors import InputError
-from fempde.spde.estimators import Diffusivity, augmented_sums, efficient_mle
-from fempde.spde.likelihood import Likelihood
+from fempde.spde.checks import ALARM, CONTRADICTION
+from fempde.spde.joint import EXPOSURE, LOSS, NOISE, SCALE, STEP, JointFit, joint_fit
 from fempde.spde.measurements import Measurements
-from fempde.spde.pointwise import diffusivity_by_location
-from fempde.spde.resolution import reaction_rate, relative_error
+from fempde.spde.resolution import relative_error
 from fempde.spde.simulation import Simulator
 
-ALARM = 1e-4  # the p-value under which a check fails
+SIGMA_ROUNDING = 0.01  # relative: a stated sigma may be rounded by as much
+# Relative standard errors. Beyond the first, from the record's length alone, an estimate is far
+# from normal. Beyond the second, with all that is fitted beside D, its interval reaches zero.
+WIDEST_ALONE, WIDEST = 0.25, 0.5
+TOLERATED_BIAS = 0.5  # standard errors, at which a 95% interval still covers 92%
 
 
-def model_doubts(
-    measurements: Measurements, estimates: dict[str, Diffusivity], sigma: float | None
-) -> list[str]:
-    """Without `estimates` the diffusivity varies, and only the highest frequencies are judged."""
-    doubts, likelihood = [], Likelihood.of(measurements)
-    measurements = replace(measurements, spacing=0.0)  # a check is wanted even on a coarse grid
-    with suppress(InputError):
-        # The spectrum is judged at its own best fit, whatever the estimates and the stated sigma.
-        theta = efficient_mle(measurements).value
-        if likelihood.goodness_of_fit(theta, octaves=None if estimates else 4) < ALARM:
-            doubts.append(
-                "The measurements' spectrum is not that of the model. Likely causes are noise in "
-                "the readings, a strong reaction, or driving noise that is not white."
-            )
-        fitted = likelihood.sigma(theta)
-        step = theta * measurements.tau * measurements.probes.kernel.law.kappa
-        tolerance = 0.01 + 4 * (1 + step) / np.sqrt(measurements.values.size)
-        if sigma is not None and abs(fitted / sigma - 1) > tolerance:
-            doubts.append(f"sigma is stated as {sigma:g}, but the measurements show {fitted:.3g}.")
-    if estimates and min(each.sd / each.value for each in estimates.values()) > 0.25:
-        doubts.append("The record is too short for the intervals, which are asymptotic.")
-    with suppress(InputError):
-        if estimates and diffusivity_by_location(measurements).uniformity() < ALARM:
-            doubts.append("The locations disagree about the diffusivity. Estimate it as varying.")
-    return doubts
+def free_fit(
+    measurements: Measurements, sigma: float | None, varying: bool, fit: JointFit | None
+) -> JointFit:
+    """The fit that takes nothing from the user's word. It is `fit` if nothing was stated."""
+    taken = measurements
+    if not taken.background:
+        return fit if fit and sigma is None else joint_fit(taken, varying=varying)
+    exposure = None if taken.implicitness is None else 0.0
+    if fit and (sigma, taken.loss, taken.noise, taken.exposure) == (None, None, None, exposure):
+        return fit
+    return joint_fit(replace(taken, loss=None, noise=None, exposure=exposure), varying=varying)
 
 
-def equation_doubts(simulator: Simulator) -> tuple[str, ...]:
-    """The two terms that the estimators neglect, where they pass half a standard error."""
-    equation, probes, doubts = simulator.equation, simulator.probes, []
+def model_doubts(measurements: Measurements, sigma: float | None, free: JointFit) -> list[str]:
+    """Where the measurements contradict the model, or what is stated of them."""
+    if not free.converged or free.goodness_of_fit() < ALARM:
+        return [
+            "The measurements' spectrum is not that of the model. Likely causes are a flow, a "
+            "strongly nonlinear reaction, driving noise that is not white, noise in the readings "
+            "that is correlated, or a simulation whose implicitness is not given.",
+            *_disagreement(free),
+        ]
+    return _contradictions(measurements, sigma, free) + _disagreement(free)
+
+
+def precision_doubts(relative_sd: float, free: JointFit) -> list[str]:
+    """Where the intervals, which are asymptotic, are too wide to hold."""
+    taken, row = free.likelihood.measurements, free.rows.mean(axis=0)
+    alone = float(np.median(free.local_covariance[:, STEP, STEP])) ** 0.5
+    if min(alone, relative_sd) > WIDEST_ALONE:
+        doubt = "The record is too short for the intervals, which are asymptotic."
+    elif relative_sd > WIDEST:
+        doubt = (
+            "The readings cannot tell diffusion from the reaction and the instrument. It takes a "
+            "longer record, finer pixels, or a stated reaction, noise or exposure."
+        )
+    else:
+        return []
+    diffusion = np.exp(row[STEP]) * taken.probes.kernel.law.moment(1)
+    if row[LOSS] > diffusion or taken.reaction_bias > WIDEST_ALONE:
+        doubt += " At this delta the reaction outruns diffusion: lower delta."
+    return [doubt]
+
+
+def start_doubts(simulator: Simulator) -> tuple[str, ...]:
+    """Where a simulated path's start, which the estimators neglect, may bias them."""
+    equation, probes = simulator.equation, simulator.probes
     assert probes is not None
+    if equation.starts_stationary or not probes.kernel.is_laplacian:
+        return ()
     law, error = probes.kernel.law, relative_error(equation, probes)
     crossing = probes.delta**2 / equation.diffusivity_at(probes.centres).mean()
-    if (share := reaction_rate(equation) * crossing / law.moment(1) / error) > 0.5:
-        doubts.append(
-            f"The estimators ignore the reaction, which may bias them by {share:.1f} standard "
-            f"errors. That falls with delta: use {probes.delta * 0.3 / share:.2g} or less."
-        )
-    if probes.kernel.is_laplacian and not equation.starts_stationary:
-        settling = crossing * law.moment(-2) / (2 * law.moment(-1))
-        if settling / equation.horizon > 0.5 * error * np.sqrt(law.moment(1) * law.moment(-1)):
-            doubts.append(
-                "The path is not stationary at its start, which biases the estimators from X "
-                "alone in so short a record. Lengthen the horizon, or lower delta."
-            )
-    return tuple(doubts)
-
-
-def without_background(measurements: Measurements) -> Measurements | None:
-    """Without one, D Int XL dt - (X(T) - X(0)) is the driving noise's total, and no larger."""
-    assert measurements.laplacians is not None
-    values, means = measurements.values, measurements.laplacians.mean(axis=0)
-    centred = replace(
-        measurements,
-        values=values - values.mean(axis=0),
-        laplacians=measurements.laplacians - means,
+    bias = crossing * law.moment(-2) / (2 * law.moment(-1)) / equation.horizon
+    if bias <= TOLERATED_BIAS * error * np.sqrt(law.moment(1) * law.moment(-1)):
+        return ()
+    return (
+        "The path is not stationary at its start, which biases the estimators from X "
+        "alone in so short a record. Lengthen the horizon, or lower delta.",
     )
-    theta = np.divide(*augmented_sums(centred))
-    totals = theta * measurements.horizon * means - (values[-1] - values[0])
-    variations = (np.diff(values, axis=0) ** 2).sum(axis=0)
-    return centred if stats.chi2.sf((totals**2 / variations).sum(), len(totals)) < 0.001 else None
+
+
+def _disagreement(free: JointFit) -> list[str]:
+    if free.likelihood.varying or free.uniformity() >= ALARM:
+        return []
+    return ["The locations disagree about the diffusivity. Estimate it as varying."]
+
+
+def _contradictions(taken: Measurements, sigma: float | None, free: JointFit) -> list[str]:
+    row, sd = free.rows.mean(axis=0), np.sqrt(free.covariance.diagonal())
+    sd[SCALE] += 2 * SIGMA_ROUNDING / CONTRADICTION
+    sd[LOSS] += taken.reaction_bias * np.exp(row[STEP]) * taken.probes.kernel.law.moment(1)
+    stated = [
+        ("sigma", "sigma", sigma, SCALE, lambda value: np.log(value**2 * taken.dt)),
+        ("The reaction's loss rate", "loss", taken.loss, LOSS, lambda value: value * taken.dt),
+        ("The noise", "noise", taken.noise, NOISE, lambda value: value**2 * taken.pixel_volume),
+        ("The exposure", "exposure", taken.exposure, EXPOSURE, lambda value: value / taken.dt),
+    ]
+    return [
+        f"{label} is stated as {value:.3g}, but the measurements show "
+        f"{free.nuisance()[name].value:.3g}. Leave it out to have it fitted."
+        for label, name, value, index, parameter in stated
+        if value is not None
+        and name in free.nuisance()
+        and abs(parameter(value) - row[index]) > CONTRADICTION * sd[index]
+    ]

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
 from fempde.arrays import Array
 from fempde.inputs.messages import counted
-from fempde.report.digits import plus_minus, shown, to_precision
+from fempde.report.digits import plus_minus, shown
 from fempde.report.report import Section, Table
 from fempde.results.base import Plot, Result
 from fempde.runtime.files import write_table
+from fempde.runtime.ranks import generator
 from fempde.spde.estimators import Diffusivity
-from fempde.spde.likelihood import Likelihood
+from fempde.spde.joint import Fitted, JointFit
 from fempde.spde.measurements import Measurements
-from fempde.spde.pointwise import Profile
-from fempde.workflows.spde.common import CONVENTION, resolution_lines
+from fempde.spde.pointwise import Profile, ProfilePosterior
+from fempde.workflows.spde.common import CONVENTION, resolution_lines, with_interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +46,7 @@ class Replicates:
         theory = np.sqrt(np.nanmean(self.sd**2, axis=0))
         columns = {
             "estimator": self.names,
-            "coverage": np.mean(np.abs(self.errors) <= 1.959964, axis=0),
+            "coverage": np.mean(np.abs(self.errors) <= special.ndtri(0.975), axis=0),
             "bias_over_sd": (np.nanmean(self.values, axis=0) - self.truths) / theory,
             "variance_over_theory": np.nanvar(self.values, axis=0, ddof=1) / theory**2,
             "refused": np.isnan(self.values).sum(axis=0),
@@ -53,14 +56,18 @@ class Replicates:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DiffusivityResult(Result):
-    """A constant diffusivity has `estimates`. A varying one has `by_location` and a `profile`."""
+    """A constant diffusivity has `estimates`. A varying one has `by_location` and a `profile`.
+
+    `fit.nuisance()` gives what was fitted beside it.
+    """
 
     command, title = "spde diffusivity", "Diffusivity from local measurements"
 
     measurements: Measurements
+    fit: JointFit
     estimates: dict[str, Diffusivity]
     by_location: Profile | None = None
-    profile: Profile | None = None
+    profile: ProfilePosterior | None = None
     truth: Callable[[Array], Array] | None = None
     replicates: Replicates | None = None
     resolution: dict[str, Any] = field(default_factory=dict)
@@ -69,6 +76,12 @@ class DiffusivityResult(Result):
     def best(self) -> Diffusivity | None:
         """The estimate that would have the least error, were they all equal."""
         return min(self.estimates.values(), key=lambda each: each.sd**2 / each.value, default=None)
+
+    @cached_property
+    def band(self) -> tuple[Array, Array]:
+        """The ends of the band that holds the whole profile with the probability 0.95."""
+        assert self.profile is not None
+        return self.profile.band(generator(self.seed or 0))
 
     def plot_estimates(self, ax: Axes | None = None) -> Figure:
         from fempde.report import spde_figures
@@ -85,7 +98,7 @@ class DiffusivityResult(Result):
         smooth, local = self.profile, self.by_location
         assert smooth is not None and local is not None
         marks, truth = (local.points[:, 0], local.values), self._truth_at(smooth.points)
-        x, bands = smooth.points[:, 0], {"95%": smooth.interval()}
+        x, bands = smooth.points[:, 0], {"95% at once": self.band, "pointwise": smooth.interval()}
         return spde_figures.banded(ax, ("x", "D"), x, smooth.values, bands, truth, marks)
 
     def plot_posterior(self, ax: Axes | None = None) -> Figure:
@@ -102,11 +115,12 @@ class DiffusivityResult(Result):
     def plot_spectrum(self, ax: Axes | None = None) -> Figure:
         from fempde.report import spde_figures
 
-        assert self.best is not None
-        likelihood, theta = Likelihood.of(self.measurements), self.best.value
-        fitted = likelihood.expected(theta) * likelihood.sigma(theta) ** 2
-        frequencies = likelihood.angles / self.measurements.dt
-        return spde_figures.spectrum(ax, frequencies, likelihood.power, fitted)
+        likelihood = self.fit.likelihood
+        frequencies = likelihood.periodogram.angles / self.measurements.dt
+        power, fitted = (
+            each.mean(axis=0)[:, 0, 0] for each in (likelihood.power, self.fit.expected)
+        )
+        return spde_figures.spectrum(ax, frequencies, power, fitted)
 
     def plot_replicates(self, ax: Axes | None = None) -> Figure:
         from fempde.report import spde_figures
@@ -124,6 +138,10 @@ class DiffusivityResult(Result):
         values = self.by_location.values
         return f"At the locations, D runs from {shown(values.min())} to {shown(values.max())}."
 
+    @property
+    def _nuisance(self) -> dict[str, Fitted]:
+        return self.fit.nuisance() if self.measurements.has_nuisance else {}
+
     def _truth_at(self, points: Array) -> Array | None:
         return None if self.truth is None else self.truth(points)
 
@@ -134,6 +152,11 @@ class DiffusivityResult(Result):
             "estimators": {name: _described(each) for name, each in self.estimates.items()},
             "by_location": local and {"values": local.values, "sd": local.sd},
             "bandwidth": self.profile and self.profile.bandwidth,
+            "mean_D": self.profile and self.profile.average().summary(),
+            "fitted": {
+                name: {"value": value, "interval": (low, high)}
+                for name, (value, low, high) in self._nuisance.items()
+            },
             "kernel": probes.kernel.name,
             "delta": probes.delta,
             "locations": probes.centres,
@@ -145,8 +168,12 @@ class DiffusivityResult(Result):
     def _overview(self) -> dict[str, str]:
         lines, probes = {"D": CONVENTION}, self.measurements.probes
         for name, each in self.estimates.items():
-            low, high = (to_precision(end, each.sd) for end in each.interval())
-            lines[name] = f"{plus_minus(each.value, each.sd)} (95%: {low} to {high})"
+            lines[name] = with_interval(each)
+        if self.profile is not None:
+            lines["mean of D"] = with_interval(self.profile.average())
+        for name, fitted in self._nuisance.items():
+            value, low, high = (shown(each) for each in fitted)
+            lines[f"fitted {name}"] = f"{value} (95%: {low} to {high})"
         if self.replicates is not None:
             label = f"coverage in {len(self.replicates.values):,} replicates"
             shares = {row["estimator"]: row["coverage"] for row in self.replicates.rows()}
@@ -163,7 +190,7 @@ class DiffusivityResult(Result):
             self.plot_estimates: True,
             self.plot_profile: self.profile and self.profile.points.shape[1] == 1,
             self.plot_posterior: "efficient" in self.estimates,
-            self.plot_spectrum: self.estimates,
+            self.plot_spectrum: True,
             self.plot_replicates: self.replicates,
         }
         return [plot for plot, wanted in applies.items() if wanted]
@@ -184,8 +211,11 @@ class DiffusivityResult(Result):
     def _write(self, folder: Path) -> None:
         for name, each in (("locations", self.by_location), ("profile", self.profile)):
             if each is not None:
-                places = dict(zip("xyz", each.points.T))
-                write_table(folder / f"{name}.csv", {**places, "D": each.values, "sd": each.sd})
+                table = dict(zip("xyz", each.points.T)) | {"D": each.values, "sd": each.sd}
+                table |= zip(("low", "high"), each.interval())
+                if each is self.profile:
+                    table |= zip(("band_low", "band_high"), self.band)
+                write_table(folder / f"{name}.csv", table)
         if (study := self.replicates) is not None:
             replicate, column = np.indices(study.values.shape).reshape(2, -1)
             columns = {"replicate": replicate, "estimator": np.array(study.names)[column]}

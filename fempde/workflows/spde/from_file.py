@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from fempde.domain.domain import Domain
 from fempde.errors import InputError
 from fempde.inputs.formula import Formula
 from fempde.inputs.spde_file import SpdeFile
 from fempde.pde.fields import as_field
 from fempde.runtime.job import Job
-from fempde.spde.equation import HeatEquation, Scheme
+from fempde.spde.equation import HeatEquation, Scheme, as_reaction
 from fempde.spde.kernel import Kernel
 from fempde.spde.meinhardt import Meinhardt
 from fempde.spde.probes import Design
+from fempde.spde.recorded import LEARNABLE
 from fempde.spde.wavelets import WaveletPrior
 from fempde.workflows.from_file import domain_of
 from fempde.workflows.spde.diffusivity import Analysis, recorded_diffusivity, simulated_diffusivity
@@ -46,21 +48,40 @@ def diffusivity(file: SpdeFile, replicates: int, seed: int, job: Job) -> Diffusi
     _require_one_path(replicates)
     readings = file.data.read()
     design = _design(file, readings.sensors.shape[1])
-    result = recorded_diffusivity(readings, design, analysis, file.scheme.implicitness)
+    result = recorded_diffusivity(
+        readings,
+        design,
+        analysis,
+        file.scheme.implicitness,
+        reaction=file.equation.reaction,
+        noise=file.data.noise,
+        exposure=file.data.exposure,
+    )
     return replace(result, truth=None if truth is None else as_field(truth, "diffusivity"))
 
 
 def reaction(
     file: SpdeFile, sigmas: Sequence[float], replicates: int, seed: int, job: Job
 ) -> ReactionResult:
-    equation, scheme, given = _equation(file), _scheme(file), file.prior
+    scheme, given, stated = _scheme(file), file.prior, file.equation
     prior = WaveletPrior(given.range, given.smoothness, given.levels, given.amplitude)
     if file.data is None:
-        return simulated_reaction(
-            equation, prior, scheme, sigmas=sigmas, replicates=replicates, seed=seed, job=job
+        result = simulated_reaction(
+            _equation(file), prior, scheme, sigmas=sigmas, replicates=replicates, seed=seed, job=job
         )
-    _require_one_path(replicates + len(sigmas))
-    return recorded_reaction(file.data.read(), equation, prior, scheme, seed=seed)
+    else:
+        _require_one_path(replicates + len(sigmas))
+        readings, equation = file.data.read(), None
+        if stated.diffusivity is not None:
+            equation = HeatEquation(Domain.box([0, 1]), stated.diffusivity)  # only D is used
+        learn = [key for key in LEARNABLE if key not in given.model_fields_set]
+        result = recorded_reaction(readings, equation, prior, scheme, learn=learn, seed=seed)
+        result = replace(
+            result, truth=None if stated.reaction is None else as_reaction(stated.reaction)
+        )
+    result = replace(result, ranges=file.functionals.ranges)
+    _ = result.functionals  # a range beyond the prior's is refused before anything is written
+    return result
 
 
 def meinhardt(file: SpdeFile, replicates: int, seed: int, job: Job) -> MeinhardtResult:

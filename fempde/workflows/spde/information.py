@@ -47,6 +47,7 @@ class KernelResult(Result):
 
 
 def kernel_information(kernel: str | Kernel = DEFAULT_KERNEL, dimension: int = 1) -> KernelResult:
+    """The variance constants and the filter of `kernel`, a name or a formula, in `dimension`."""
     began = time.perf_counter()
     made = Kernel.of(kernel, dimension)
     constants, best_filter = variance_constants(made), wiener_hopf_filter(made)

@@ -129,7 +129,18 @@ def meinhardt_study(
     seed: int = 0,
     job: Job | None = None,
 ) -> MeinhardtResult:
-    """The picture and the diffusivity are at the model's own noise."""
+    """The time to repolarise against the noise, and the activator's diffusivity.
+
+    Args:
+        model: the parameters. The picture and the diffusivity are at its own noise.
+        noise_levels: of the activator, at which to replicate.
+        replicates: runs at each level.
+        horizon: the time at which a run ends.
+        cells: of the circle.
+        dt: the time step.
+        seed: of the random numbers.
+        job: the ranks that share the runs, and where progress goes.
+    """
     began, job, model = time.perf_counter(), job or Job(), model or Meinhardt()
     require_count(1, MOST_REPLICATES, replicates=replicates)
     require_positive(activator_noise=model.activator_noise)

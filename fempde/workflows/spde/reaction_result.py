@@ -16,8 +16,9 @@ from fempde.results.base import Plot, Result
 from fempde.runtime.files import write_table
 from fempde.runtime.ranks import generator
 from fempde.spde.equation import Reaction
+from fempde.spde.gaussian import Normal
 from fempde.spde.reaction import ReactionPosterior
-from fempde.workflows.spde.common import resolution_lines
+from fempde.workflows.spde.common import resolution_lines, with_interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,6 +33,14 @@ class ReactionResult(Result):
     truth: Reaction | None = None
     replicates: tuple[dict[str, float], ...] = ()
     resolution: dict[str, Any] = field(default_factory=dict)
+    ranges: tuple[tuple[float, float], ...] = ()  # of u; by default, where X spends 95% of its time
+
+    @cached_property
+    def functionals(self) -> list[tuple[str, tuple[float, float], Normal]]:
+        """The mean and the slope of f over each of `ranges`."""
+        kinds = {"mean": self.posterior.mean_over, "slope": self.posterior.slope_over}
+        ranges = self.ranges or [self.posterior.visited()]
+        return [(kind, ends, of(*ends)) for ends in ranges for kind, of in kinds.items()]
 
     @cached_property
     def curve(self) -> dict[str, Array]:
@@ -102,11 +111,22 @@ class ReactionResult(Result):
         return self.truth and self.posterior.distance(self.posterior.mean, self.truth)
 
     def _facts(self) -> dict[str, Any]:
+        prior, fitted = self.posterior.prior, self.posterior.diffusivity
         return {
             "coefficients": self.posterior.coefficients,
             "coefficient_sd": np.sqrt(np.diag(self.posterior.covariance)),
             "visited": self.posterior.visited(),
             "outside": self.posterior.outside,
+            "prior": {
+                "range": prior.bounds,
+                "amplitude": prior.amplitude,
+                "smoothness": prior.smoothness,
+            },
+            "D": fitted and fitted.summary(),
+            "functionals": [
+                {"kind": kind, "range": ends, **each.summary()}
+                for kind, ends, each in self.functionals
+            ],
             "distance": self._distance,
             **self.resolution,
             "rows": self.rows,
@@ -114,6 +134,10 @@ class ReactionResult(Result):
 
     def _overview(self) -> dict[str, str]:
         lines = {} if self.truth is None else {"h_sigma from the truth": shown(self._distance)}
+        if self.posterior.diffusivity is not None:
+            lines["D"] = with_interval(self.posterior.diffusivity)
+        for kind, (low, high), each in self.functionals:
+            lines[f"{kind} of f from {shown(low)} to {shown(high)}"] = with_interval(each)
         for row in self.rows:
             lines[f"sigma = {row['sigma']:g}"] = (
                 f"L2 error {shown(row['error'], 2)}, h_sigma {shown(row['distance'], 2)}, "

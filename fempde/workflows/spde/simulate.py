@@ -24,12 +24,14 @@ from fempde.spde.checks import require_count
 from fempde.spde.equation import HeatEquation, Scheme
 from fempde.spde.measurements import Measurements
 from fempde.spde.probes import Design
-from fempde.spde.simulation import SamplePath, Simulator
+from fempde.spde.simulation import MOST_SNAPSHOTS, SamplePath, Simulator
 from fempde.workflows.spde.common import resolution_lines
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+KERNEL_ERROR = 0.005  # relative, on the mesh: it biases no estimate of D by more
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -105,14 +107,23 @@ def simulate_path(
     seed: int = 0,
     job: Job | None = None,
 ) -> PathResult:
-    """By default it keeps 251 snapshots in 1D, and 11 otherwise."""
+    """One path. Its mesh does not grow with the horizon, so its cost is in proportion to it.
+
+    Args:
+        equation: what to simulate.
+        design: the local measurements to take, if any.
+        scheme: what is not to be left to fempde.
+        snapshots: the most times at which to keep X. The default is 251 in 1D, and 11 otherwise.
+        seed: of the random numbers.
+        job: where progress goes.
+    """
     began, job = time.perf_counter(), job or Job()
     if snapshots is None:
         snapshots = 251 if equation.domain.dimension == 1 else 11
-    require_count(1, 10**9, snapshots=snapshots)
+    require_count(1, MOST_SNAPSHOTS, snapshots=snapshots)
     with job:
         job.report("Choosing the mesh")
-        simulator = Simulator(equation, design, scheme)
+        simulator = Simulator(equation, design, scheme, tolerance=KERNEL_ERROR)
         path = simulator.run(generator(seed, 0), snapshots, partial(job.report, "Simulating"))
     caution = "Beyond 1D, X is a distribution: its values at points grow as the mesh is refined."
     return PathResult(
