@@ -9,7 +9,7 @@ LAYERS = [
     *("errors", "arrays", "runtime", "inputs", "domain", "pde", "bayes", "model"),
     *("spde", "report", "results", "inference", "efficiency", "workflows", "cli"),
 ]
-FREE_OF_CIRCLES = [layer for layer in LAYERS if layer not in ("domain", "pde", "results")]
+FREE_OF_CIRCLES = [layer for layer in LAYERS if layer != "results"]
 
 
 def imported_modules(path):

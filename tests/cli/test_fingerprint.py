@@ -68,3 +68,22 @@ def test_a_change_in_one_of_several_runs_names_that_run():
         return digests(JOB, [problem for problem, _ in runs], **lists, seed=0)
 
     assert differences(of(run(), run()), of(run(), run(ambient=1))) == "the equation of run 2"
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"series": {"bath": ([0, 5, 10], [1, 2, 3.1])}},
+        {"unknowns": {"h": (1, 3)}},
+        {"unknowns": {"h": {"mean": 1, "sd": 2}}},
+        {"diffusivity": "D*(1 + x)"},
+        {"capacity": 2},
+        {"velocity": [0.1]},
+        {"ambient": "h"},
+    ],
+)
+def test_every_part_of_the_equation_counts(changes):
+    given = {"boundary": "h*bath", "unknowns": {"h": (1, 2)}}
+    given["series"] = {"bath": ([0, 5, 10], [1, 2, 3])}
+    assert digests_of(**given) == digests_of(**given)
+    assert differences(digests_of(**given), digests_of(**given | changes)) == "the equation"

@@ -190,3 +190,17 @@ def test_every_frame_of_a_folder_is_an_input_and_its_other_files_are_not(
     assert "Finished before" in command("fit ring.toml").stderr
     Image.new("L", (4, 4), 9).save("frames/1.png")
     assert f"{Path(file).name} changed" in command("fit ring.toml").stderr
+
+
+def test_unknowns_and_measured_series_are_inputs(command, monkeypatch):
+    monkeypatch.setattr("fempde.workflows.commands.fit", lambda *_, **__: Result(seconds=0))
+    source = ("horizon", 'source = "h*bath"\nhorizon')
+    named = '[series]\nbath = { file = "bath.csv", column = "u" }\n[unknowns]\nh = '
+    truth = ring.TEXT[ring.TEXT.index("[truth]") :]
+    Path("bath.csv").write_text("t,u\n0,1\n1,2\n")
+    ring.write(source, (truth, named + "{ mean = 1, sd = 2 }"))
+    assert command("fit ring.toml").returncode == 0
+    assert "Finished before" in command("fit ring.toml").stderr
+    Path("bath.csv").write_text("t,u\n0,1\n1,3\n")
+    ring.write(source, (truth, named + "[1, 2]"))
+    assert "[unknowns] and bath.csv changed" in command("fit ring.toml").stderr
