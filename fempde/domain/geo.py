@@ -32,7 +32,7 @@ def copy_script(path: Path, folder: Path, originals: dict[str, Path]) -> Path:
         raise InputError(f"{path}: a script may have at most {_MOST_BYTES:,} bytes")
     # gmsh never sees the comments, so it cannot disagree about where they end.
     text = _COMMENT_OR_STRING.sub(_blank_comment, path.read_text("utf-8-sig", "replace"))
-    text = _without_output(text)
+    text = _without_output(text.replace("\N{NO-BREAK SPACE}", " "))  # as copied from a web page
     tokens = list(_TOKEN.finditer(text))
     words = [token[0] for token in tokens] + [""] * 3
 

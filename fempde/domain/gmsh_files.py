@@ -25,6 +25,7 @@ from fempde.errors import InputError
 
 _MOST_SECONDS = 1800
 _HEADER = re.compile(rb"(?:\$Comments.*?\$EndComments\s+)?\$MeshFormat\s+(\S+)\s+([01])\s", re.S)
+_NOT_FOR_GMSH = re.compile(rb"\$(?:Periodic|NodeData|ElementData|ElementNodeData)\r?\n")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _KINDS = ("Line", "Triangle", "Quadrilateral", "Tetrahedron", "Hexahedron", "Prism", "Pyramid")
 _idle: dict[int, Popen[bytes]] = {}  # the worker that awaits requests, by the process that made it
@@ -38,7 +39,8 @@ def read_msh(path: Path) -> Listing:
             start = len(_BYTE_ORDER_MARK) if content[:3] == _BYTE_ORDER_MARK else 0
             version, binary = _check_msh(content, start, path)
             periodic = re.search(rb"\$Periodic\r?\n", content)
-            copy.write_bytes(content[start : periodic.start() if periodic else None])
+            unused = _NOT_FOR_GMSH.search(content, content.find(b"$EndElements"))
+            copy.write_bytes(content[start : unused.start() if unused else None])
             try:
                 seams = read_seams(content[periodic.end() :], version, binary) if periodic else []
             except (ValueError, OverflowError) as error:

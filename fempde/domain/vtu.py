@@ -39,7 +39,7 @@ def read_vtu(path: Path) -> list[Grid]:
             copy.flush()
             grid = meshio.vtu.read(copy.name)
     except Exception as error:  # meshio lets through whatever its parsers raise
-        cause = error.__context__ if not str(error) else error
+        cause = str(error) or str(error.__context__ or "")
         raise InputError(f"{path}: the VTU file is damaged ({cause or 'bad structure'})") from None
     if "cannot handle" in warnings.getvalue():  # meshio would leave those cells out
         raise InputError(f"{path}: it has cells of a kind that is not supported")

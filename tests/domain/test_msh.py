@@ -128,6 +128,11 @@ def test_a_ring_of_two_cells_is_refined(tmp_path):
     assert (mesh.vertex_count, len(mesh.exterior), mesh.measure) == (4, 0, pytest.approx(2))
 
 
+def test_fields_in_a_mesh_file_are_ignored(tmp_path):
+    field = '$ElementData\n1\n"f"\n1\n0.0\n3\n0\n1\n1\n1 np.int64(3)\n$EndElementData\n'
+    assert Domain.read(msh(tmp_path, SQUARE, TRIANGLES, field)).mesh().measure == pytest.approx(1)
+
+
 def test_an_untidy_file_gives_the_clean_mesh(tmp_path, exterior_measure):
     nodes = [*SQUARE, "20 2 0 0", "21 1.2 0.2 0", "30 9 9 9", "31 nan 0 0"]
     cells = [*TRIANGLES, "2 2 2 1 1 2 3", "3 2 1 1 2 20 21 3"]  # one twice; one with a dent
