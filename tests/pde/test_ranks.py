@@ -47,9 +47,16 @@ for _ in range(60):
     solver.factorise(space.mass)(np.ones((1, space.size)))
     peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 assert peaks[-1] - peaks[9] < 20_000, peaks  # kB; each factor has about 3,000
+
+cube = Space(Domain.box([[0, 1]] * 3).mesh(3), 2, MPI.COMM_WORLD)
+entries = cube.mass + cube.assemble("advection", 0.05, [1, 2, 3]) + 0.01 * cube.stiffness()
+solve = make_solver(cube, np.zeros(cube.size, bool), symmetric=False).factorise(entries)
+fields = np.cos(cube.nodes.T)
+assert np.allclose(solve(cube.pattern.multiply(entries, fields)), fields)
+assert np.allclose(solve(cube.pattern.multiply_transposed(entries, fields), True), fields)
 """
 
 
-def test_factors_on_two_ranks_are_freed():
+def test_factors_on_two_ranks_are_freed_and_solve_both_ways():
     done = launch("-m", "mpi4py", "-c", FACTORISE_OFTEN, ranks=2, timeout=100)
     assert done.returncode == 0, done.stderr
