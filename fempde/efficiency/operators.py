@@ -56,9 +56,10 @@ class Linearisation:
             diffusion = 20 * system.mean_diffusivity(numbers) / self.space.mesh.diameter**2
             rate = diffusion + system.mean(np.abs(self._f)) / 3
             self.times, self.weights = over_time(span, 1 / rate, pieces)
-            self._forcing = forcing = Forcing.of(system, self.equation, span, tolerance / 30)
-            # The first nodes have almost no weight, and to be exact at them would double the cost.
-            self._earliest = min(span, 1 / rate) / 300
+            self._forcing = forcing = Forcing.of(system, self.equation, span, tolerance)
+            # To be exact at the first nodes would double the cost. A straight line up to this
+            # time errs by about its fourth power.
+            self._earliest = min(span, 1 / rate) / pieces * (tolerance**0.25 / 10)
             times = np.unique(np.maximum(self.times, self._earliest))
             expansion = Expansion.choose(forcing.response, forcing.sizes, times, tolerance, growth)
             self._expansion = expansion
@@ -177,9 +178,14 @@ class Linearisation:
         return self.system.weigh(fields) if plain else self.system.multiply(self.space.mass, fields)
 
     def _series(self, times: Array) -> Array:
-        return self._expansion.coefficients(
+        """The coefficients by (time, term, input), which are linear up to the earliest time."""
+        series = self._expansion.coefficients(
             self._forcing.response, np.maximum(times, self._earliest)
         )
+        share = np.minimum(times / self._earliest, 1)
+        series *= share[:, None, None]
+        series[:, 0, 0] += 1 - share
+        return series
 
     def _vectors(self, dnumbers: Array, dabsorption: Array) -> Array:
         """By (direction, term and input, dof)."""

@@ -111,8 +111,8 @@ def test_the_log_likelihood_ratio_approaches_its_lan_expansion(ring):
     direction = operators.score + operators.tangent(cos(2 * pi * operators.space.nodes[:, 0]))
     rule = operators.space.interior
     root = np.sqrt(np.outer(operators.weights, rule.weights))
-    noise = np.random.default_rng(0).standard_normal(root.shape)
-    expansion = np.vdot(root * rule.evaluate(direction), noise)
+    noise = np.random.default_rng(0).standard_normal((30, *root.shape))
+    expansion = np.tensordot(noise, root * rule.evaluate(direction))
     expansion -= operators.inner(direction, direction) / 2
 
     def u(step):
@@ -123,7 +123,8 @@ def test_the_log_likelihood_ratio_approaches_its_lan_expansion(ring):
 
     for n in (1e3, 1e5, 1e7):
         shift = np.sqrt(n) * root * (u(n**-0.5) - u(0))
-        errors.append(abs(np.vdot(shift, noise) - np.vdot(shift, shift) / 2 - expansion))
+        misses = np.tensordot(noise, shift) - np.vdot(shift, shift) / 2 - expansion
+        errors.append(np.sqrt(np.mean(misses**2)))
     assert oracles.order([1e3, 1e5, 1e7], errors) == pytest.approx(-0.5, abs=0.1)
     assert errors[-1] < 0.01
 
