@@ -98,7 +98,8 @@ class Round:
     def change_on(self, finer: "Round") -> float:
         ordinary = self._relative(np.diag(finer.ordinary), np.diag(self.ordinary))
         efficient = _left(finer.operators, self.fit.directions, self._gammas(finer.operators))
-        return max(ordinary, self._relative(efficient, self.fit.efficient))
+        missed = self.operators.overlooked()
+        return max(ordinary, self._relative(efficient, self.fit.efficient), missed)
 
     def parameters(self) -> dict[str, Information]:
         ordinary, known = np.diag(self.ordinary), _profiled(self.ordinary, self.ordinary)

@@ -15,6 +15,7 @@ from fempde.arrays import Array
 from fempde.pde.expansion import Expansion
 from fempde.pde.fields import Field
 from fempde.pde.forcing import Forcing
+from fempde.pde.overlooked import overlooked
 from fempde.pde.propagator import Propagator, Trajectory
 from fempde.pde.quadrature import over_time
 from fempde.pde.solution import as_bad_input
@@ -111,6 +112,11 @@ class Linearisation:
         """The inner product in L2(Q). Two stacks give a matrix."""
         weighted = self.weights[:, None] * self._weigh(right)
         return total(self.system.comm, np.tensordot(left, weighted, ((-2, -1), (-2, -1))))
+
+    def overlooked(self) -> float:
+        """As `Solution.overlooked`."""
+        times = self.equation.start + self.times
+        return overlooked(self.system, self.numbers, self._absorption, times)
 
     def rough(self, tolerance: float) -> "Linearisation":
         """The same to fewer digits, with fewer terms and fewer signals."""

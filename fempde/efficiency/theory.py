@@ -140,7 +140,7 @@ def converge(
         return count * len(in_time.times) * levels[step].size(domain) <= MOST_NUMBERS
 
     def doublings() -> Iterator[tuple[Round, float]]:
-        step, count = 0, FIRST_MODES[domain.dimension]
+        step, count = 0, FIRST_MODES[domain.dimension] // 2
         while True:
             modes = laplace_modes(domain, count)
             last = max([step, *(k for k in range(len(levels)) if affordable(k, count))])

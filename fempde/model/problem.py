@@ -40,8 +40,9 @@ class Problem:
     Args:
         domain: A `Domain`, or a dolfinx mesh.
         initial: u at the start: a field, or "data" to infer it.
-        boundary: A field of values, "data" to infer them, "no-flux", a `Flux`, a `Transfer`, or a
-            dict of those by name or tag, with no flux elsewhere. Values and fluxes may depend on t.
+        boundary: A field of values, "data" to infer them, "no-flux", a `Flux`, a `Transfer`, one or
+            a list of dolfinx's DirichletBC, or a dict of those by name or tag, with no flux
+            elsewhere. Values and fluxes may depend on t.
         source: A field, which may depend on t.
         ambient: The level towards which absorption and transfer draw u: a number, or a formula of
             the unknowns.
@@ -163,7 +164,8 @@ class Problem:
 
         def change(coarse: Solution, fine: Solution) -> float:
             before, after = (each(points, times) - each.level for each in (coarse, fine))
-            return float(np.linalg.norm(after - before) / (np.linalg.norm(after) + 1e-300))
+            moved = np.linalg.norm(after - before) / (np.linalg.norm(after) + 1e-300)
+            return max(float(moved), fine.overlooked(times))
 
         def settled(fine: Solution, change: float, last: float) -> bool:
             # A smooth u gains over a factor of 3 a level. One with a singular corner does not,

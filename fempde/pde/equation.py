@@ -15,6 +15,7 @@ from fempde.inputs.algebra import names_in
 from fempde.inputs.formula import evaluate
 from fempde.inputs.unknowns import Law
 from fempde.pde.fields import Field, FieldLike, Scope, as_field, coordinates
+from fempde.pde.quadrature import over_facet, reference_rule
 from fempde.pde.weights import Named, OpenNumbers, Weights
 
 RADIAL_POWERS = {None: 0, "cylinder": 1, "sphere": 2}
@@ -52,6 +53,7 @@ class Condition:
     kind: Literal["value", "flux", "transfer", "inferred", "no-flux"]
     field: Field | None = None
     radial: bool = False  # then x = 0 is the axis or the centre, and no boundary
+    where: Field | None = None  # if given, it holds only on facets where this is 1
 
     @property
     def label(self) -> str:
@@ -66,6 +68,10 @@ class Condition:
             raise InputError("the domain has no boundary, so leave `boundary` out")
         else:
             facets = mesh.exterior
+        if self.where is not None:
+            facets = facets[(np.abs(_on_facets(self.where, mesh, facets) - 1) < 1e-4).all(axis=1)]
+            if not len(facets):
+                raise InputError(f"{self.label}: the DirichletBC holds no whole facet")
         if not self.radial or self.kind == "no-flux":
             return facets
         radii = mesh.points[mesh.vertices[facets[:, 0]], 0]
@@ -161,6 +167,16 @@ class Equation:
         weights = Weights(self.numbers)
         weights.row(self.ambient_change.steps)
         return weights
+
+
+def _on_facets(field: Field, mesh: Mesh, facets: Indices) -> Array:
+    """The field at a few points inside each facet, by (facet, point)."""
+    count = len(reference_rule(mesh.dimension - 1, 4)[1])
+    values = np.empty((len(facets), count))
+    for number in np.unique(facets[:, 1]):
+        own = facets[:, 1] == number
+        values[own] = field(over_facet(mesh, facets[own, 0], number, 4).points).reshape(-1, count)
+    return values
 
 
 def part_named(name: str, parts: Mapping[str, Indices], kind: str) -> Indices:

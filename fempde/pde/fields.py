@@ -87,6 +87,11 @@ class Field:
         return values
 
     @property
+    def varies_in_space(self) -> bool:
+        """Whether it may: a callable is taken to."""
+        return not self.steps or not names_in(self.steps).isdisjoint("xyz")
+
+    @property
     def unknowns(self) -> set[str]:
         return names_in(self.steps).intersection(self.scope.numbers)
 

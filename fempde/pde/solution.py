@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from dolfinx import fem
+from petsc4py import PETSc
 
 from fempde.arrays import Array, Indices
 from fempde.errors import InputError
@@ -16,6 +17,7 @@ from fempde.pde.equation import Condition, Equation
 from fempde.pde.expansion import Expansion
 from fempde.pde.fields import Field, FieldLike, as_field
 from fempde.pde.forcing import Forcing
+from fempde.pde.overlooked import overlooked
 from fempde.pde.propagator import FlowTooFast, Propagator, Trajectory
 from fempde.pde.solvers import SolverFailure
 from fempde.pde.spacetime import SpaceTimeField, Window, since
@@ -68,6 +70,18 @@ class Solution(SpaceTimeField):
     def growth(self) -> float:
         """A bound on the rate at which u grows by itself."""
         return max(-self._lowest_f, 0.0)
+
+    def matrices(self) -> tuple[PETSc.Mat, PETSc.Mat]:
+        """M and A of M du/dt + A (u - ambient) = loads, with no boundary values imposed.
+
+        They act on the dofs of `function(t)`.
+        """
+        operator = self.system.operator(self.numbers, self._f)
+        return self.space.petsc_matrix(self.system.mass), self.space.petsc_matrix(operator)
+
+    def overlooked(self, times: Array) -> float:
+        """The share of an input's variation that falls between the mesh's points, if it matters."""
+        return overlooked(self.system, self.numbers, self.absorption, times)
 
     def windows(self, times: Array) -> Iterator[Window]:
         return (run.window(run.trajectory.vectors) for run in self.runs(times))

@@ -19,6 +19,7 @@ import scipy.sparse as sp
 from dolfinx import fem, la
 from mpi4py import MPI
 from numpy.typing import ArrayLike
+from petsc4py import PETSc
 
 from fempde.arrays import Array, Indices, Mask
 from fempde.domain.mesh import Mesh
@@ -225,6 +226,17 @@ class Space:
         function = fem.Function(self.function_space, name=name)
         function.x.array[:] = field
         return function
+
+    def petsc_matrix(self, entries: Array) -> PETSc.Mat:
+        """The whole matrix, in dolfinx's global numbering of the dofs."""
+        numbers = self.index_map.local_to_global(np.arange(self.size, dtype=np.int32))
+        rows, columns = numbers[[self.pattern.rows, self.pattern.columns]].astype(PETSc.IntType)
+        matrix = PETSc.Mat().create(self.comm)
+        matrix.setSizes(((self.index_map.size_local, self.unknowns),) * 2)
+        matrix.setType("aij")
+        matrix.setPreallocationCOO(rows, columns)
+        matrix.setValuesCOO(entries)
+        return matrix
 
     def gathered(self, fields: Array) -> tuple["Space", Array]:
         """The same fields, by (field, dof), on a space that every rank holds whole."""

@@ -40,7 +40,12 @@ class SpaceTimeField:
         return self.space.unknowns
 
     def __call__(self, points: ArrayLike, times: ArrayLike) -> Array:
-        """The values by (time, point)."""
+        """The values, by (time, point).
+
+        Args:
+            points: One point a row. In one dimension a flat list will do.
+            times: In any order, and none before the start.
+        """
         x = as_points(points, self.space.mesh.points.shape[1])
         distinct, which = since(self.start, times)
         values = np.empty((len(distinct), len(x)))
@@ -51,7 +56,13 @@ class SpaceTimeField:
     def at(
         self, points: ArrayLike, times: ArrayLike, describe: Callable[[int], str] | None = None
     ) -> Array:
-        """The value at each pair of a point and a time."""
+        """The value at each pair of a point and a time.
+
+        Args:
+            points: One point a row.
+            times: One for each point.
+            describe: Names a row by its index, in the message for a point outside the domain.
+        """
         x = as_points(points, self.space.mesh.points.shape[1])
         x, first, place = np.unique(x, axis=0, return_index=True, return_inverse=True)
         distinct, which = since(self.start, times)
@@ -90,8 +101,26 @@ class SpaceTimeField:
             else:
                 yield self.initial(self.space.nodes)
 
-    def function(self, t: float) -> fem.Function:
-        return self.space.function(self.fields([t])[0])
+    def function(self, t: float, space: fem.FunctionSpace | None = None) -> fem.Function:
+        """The field as a dolfinx Function.
+
+        Args:
+            t: The time.
+            space: A scalar space on any mesh of the domain, to interpolate into. By default the
+                solver's own.
+        """
+        if space is None:
+            return self.space.function(self.fields([t])[0])
+        whole, (field,) = self.space.gathered(self.fields([t]))
+
+        def values(x: Array) -> Array:
+            points = x.T[:, : whole.mesh.points.shape[1]].astype(float)
+            return whole.evaluation(*whole.mesh.locate(points)) @ field
+
+        function = fem.Function(space, name="u", dtype=space.mesh.geometry.x.dtype)
+        function.interpolate(values)
+        function.x.scatter_forward()
+        return function
 
     def _pairs(
         self,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from dolfinx import fem
 from ufl.core.expr import Expr
 
 from fempde.arrays import Array
@@ -23,11 +24,12 @@ from fempde.pde.equation import (
     Transfer,
     part_named,
 )
+from fempde.pde.fenics import dirichlet
 from fempde.pde.fields import Field, FieldLike, Scope, as_field
 
 MOST_CUTS = 200  # along an axis; finer layers are left to the quadrature
 
-type Boundary = FieldLike | Flux | Transfer
+type Boundary = FieldLike | Flux | Transfer | fem.DirichletBC | Sequence[fem.DirichletBC]
 type Material = FieldLike | Sequence[Material] | Mapping[Any, Material]
 
 
@@ -119,6 +121,12 @@ def _conditions(key: object, given: Boundary, scope: Scope) -> list[Condition]:
         label = Condition(name, kind).label
         return Condition(name, kind, as_field(value, label, timed=kind != "transfer", scope=scope))
 
+    if isinstance(given, fem.DirichletBC):
+        label = Condition(name, "value").label
+        values, where = (as_field(each, label) for each in dirichlet(given, label))
+        return [Condition(name, "value", values, where=where)]
+    if isinstance(given, list | tuple) and all(isinstance(each, fem.DirichletBC) for each in given):
+        return [condition for each in given for condition in _conditions(key, each, scope)]
     if isinstance(given, Flux):
         return [stated("flux", given.value)]
     if isinstance(given, Transfer):

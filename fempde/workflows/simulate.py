@@ -59,12 +59,14 @@ def noiseless(
         problem.solution(level, numbers, f, 1e-10, comm)
         for level in simulation_ladder(problem.domain)
     )
-    _, (_, values), change = refine_until_settled(
+    _, (finest, values), change = refine_until_settled(
         ((each, each.readings(blank)) for each in solutions),
         lambda coarse, fine: float(np.linalg.norm((fine[1] - coarse[1]) / sd)),
-        lambda fine, change, _: change < SETTLED,
+        lambda fine, change, _: change < SETTLED and not fine[0].overlooked(blank.times),
     )
     notes = blank.notes
     if (error := (change or 0) / np.sqrt(len(values))) > 0.1:
         notes += (f"On the finest mesh the simulation still moved by {error:.2g} of the noise.",)
+    if finest.overlooked(blank.times):
+        notes += ("An input has a feature that is narrower than the finest mesh resolves.",)
     return replace(blank, values=values, notes=notes)

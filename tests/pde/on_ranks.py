@@ -3,6 +3,8 @@
 import sys
 
 import numpy as np
+import ufl
+from dolfinx import fem, mesh
 from mpi4py import MPI
 
 import fempde
@@ -18,6 +20,8 @@ PROBLEMS = {
 
 
 def findings(name, comm):
+    if name in OTHERS:
+        return OTHERS[name](comm)
     domain, boundary = PROBLEMS[name]
     problem = Problem(domain, initial="2 + cos(2*pi*x)", boundary=boundary, horizon=1)
     truth = {"theta": 0.1, "absorption": "1 + 0.5*sin(2*pi*x)"}
@@ -37,7 +41,49 @@ def findings(name, comm):
     return found
 
 
+def with_unknowns(comm):
+    """A flow, layers, and formulas that factor and that do not. Some ranks lack some facets."""
+    sides = {"left": "b*sin(3*t) + y", "right": Transfer("a*y", flux="exp(-a*t*y)")}
+    problem = Problem(
+        Domain.box([[1, 2], [0, 0.5]], cells=4, degree=2),
+        initial="exp(-a*x)",
+        boundary=sides,
+        ambient="b",
+        diffusivity=["where(x < 1.3, D, a)", "D"],
+        capacity="x",
+        velocity=["b", 0],
+        geometry="cylinder",
+        unknowns={"a": (0.1, 1), "b": (-1, 1)},
+    )
+    points, times = np.array([[1.1, 0.2], [1.9, 0.4]]), [0, 0.1, 1]
+    u = problem.solve(D=0.1, absorption=-0.5, unknowns={"a": 0.3, "b": 0.2}, comm=comm)
+    adjoint = u.adjoint(Observations.from_arrays(times, points, np.ones((3, 2))))
+    return {
+        "solution": u(points, times),
+        "tangent": u.tangent(dunknowns={"a": 1, "b": 2})(points, times),
+        "gradient": np.array([*adjoint.parameters.values()]),
+        "matrices": np.array([each.norm() for each in u.matrices()]),
+    }
+
+
+def from_dolfinx(comm):
+    square = mesh.create_unit_square(comm, 4, 3, mesh.CellType.quadrilateral)
+    space, x = fem.functionspace(square, ("P", 2)), ufl.SpatialCoordinate(square)
+    dofs = fem.locate_dofs_geometrical(space, lambda x: np.isclose(x[0], 0))
+    problem = Problem(
+        Domain.from_dolfinx(square, degree=2),
+        initial=2 + ufl.sin(x[0]),
+        boundary=fem.dirichletbc(2.0, dofs, space),
+    )
+    u = problem.solve(D=0.1, comm=comm)
+    return {"solution": u([0.7, 0.3], [0.5]), "function": u.function(0.5, space).x.petsc_vec.norm()}
+
+
+OTHERS = {"unknowns": with_unknowns, "dolfinx": from_dolfinx}
+NAMES = [*PROBLEMS, *OTHERS]
+
+
 if __name__ == "__main__":
     world = MPI.COMM_WORLD
-    every = {f"{name} {k}": v for name in PROBLEMS for k, v in findings(name, world).items()}
+    every = {f"{name} {k}": v for name in NAMES for k, v in findings(name, world).items()}
     np.savez(f"{sys.argv[1]}/{world.rank}.npz", **every)

@@ -7,7 +7,7 @@ from pde import on_ranks
 
 @pytest.fixture(scope="module")
 def serial():
-    return {name: on_ranks.findings(name, MPI.COMM_SELF) for name in on_ranks.PROBLEMS}
+    return {name: on_ranks.findings(name, MPI.COMM_SELF) for name in on_ranks.NAMES}
 
 
 @pytest.mark.parametrize(
