@@ -7,6 +7,7 @@ Each method also takes a stack of them.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -25,6 +26,9 @@ from fempde.runtime.ranks import Groups, total
 
 TOLERANCE = 1e-6
 VECTORS_AT_ONCE = 64
+
+# A source that moves is slow to separate, and each refinement in time would do it again.
+_FORCINGS: WeakKeyDictionary[SparseSystem, dict[tuple[float, float], Forcing]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +61,9 @@ class Linearisation:
             diffusion = 20 * system.mean_diffusivity(numbers) / self.space.mesh.diameter**2
             rate = diffusion + system.mean(np.abs(self._f)) / 3
             self.times, self.weights = over_time(span, 1 / rate, pieces)
-            self._forcing = forcing = Forcing.of(system, self.equation, span, tolerance)
+            if (span, tolerance) not in (made := _FORCINGS.setdefault(system, {})):
+                made[span, tolerance] = Forcing.of(system, self.equation, span, tolerance)
+            self._forcing = forcing = made[span, tolerance]
             # To be exact at the first nodes would double the cost. A straight line up to this
             # time errs by about its fourth power.
             self._earliest = min(span, 1 / rate) / pieces * (tolerance**0.25 / 10)

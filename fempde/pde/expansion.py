@@ -9,10 +9,12 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Indices
 from fempde.errors import InputError
 
 MOST_TERMS = 2048
+TIMES_AT_ONCE = 4096
+CHECKED = 500  # times of each kind at which a long record's series is checked
 ROUNDING = 1e-13  # of a series' greatest term, below which its tail is noise
 MOST_GROWTH = 25.0  # e-foldings; rounding then costs a solution that does not grow 5 of its digits
 TOLERABLE = 1e-6  # the error that vectors may cause by growing, if the tolerance is finer
@@ -53,7 +55,11 @@ class Expansion:
 
     def coefficients(self, response: Response, times: Array) -> Array:
         """c_j(t), by (time, term, input)."""
-        return (response(times, self.rates, self.tau) @ self.to_series).mT
+        values = response(times, self.rates, self.tau)
+        for first in range(0, len(values), TIMES_AT_ONCE):  # in place, for a long record
+            part = values[first : first + TIMES_AT_ONCE]
+            part[:] = (part.reshape(-1, self.terms) @ self.to_series).reshape(part.shape)
+        return values.mT
 
     @staticmethod
     def choose(
@@ -83,7 +89,7 @@ class Expansion:
 def _shortest(
     response: Response, sizes: Array, times: Array, tolerance: float
 ) -> tuple[float, int]:
-    """The best tau for a few of the times, checked on them all, and the terms that it needs."""
+    """The best tau for a few of the times, checked on the rest, and the terms that it needs."""
     picks = np.r_[np.linspace(0, len(times) - 1, 12), np.geomspace(1, len(times), 8) - 1]
     some = np.unique(picks.astype(int))
     tau = np.sqrt(times[0] * times[-1]) / 8
@@ -91,12 +97,24 @@ def _shortest(
         tau, nodes, terms = _best_tau(response, sizes, times[some], tolerance, tau)
         if len(some) == len(times):
             return tau, min(int(np.ceil(terms)), nodes)
-        parts = np.array_split(times, 1 + len(times) * len(sizes) * nodes // 2_000_000)
+        checked = _hardest(response, sizes, times, tau)
+        parts = np.array_split(times[checked], 1 + len(checked) * len(sizes) * nodes // 2_000_000)
         needs = np.concatenate([_needs(response, sizes, t, tolerance, tau, nodes) for t in parts])
         if needs.max() <= terms + 2:
             break
-        some = np.union1d(some, np.argsort(needs)[-4:])  # times just after a jump
+        some = np.union1d(some, checked[np.argsort(needs)[-4:]])  # times just after a jump
     return tau, min(int(np.ceil(needs.max())), nodes)
+
+
+def _hardest(response: Response, sizes: Array, times: Array, tau: float) -> Indices:
+    """All of a short record. Of a long one, a spread and those where fast rates show the most."""
+    rates = np.array([1e20, 1e4, 1e3, 1e2, 10]) / tau
+    if len(times) <= CHECKED * (len(rates) + 1):
+        return np.arange(len(times))
+    values = response(times, rates, tau)
+    fast = np.einsum("i,tir->tr", sizes, np.abs(np.diff(values)))
+    spread = np.r_[np.linspace(1, len(times), CHECKED), np.geomspace(1, len(times), CHECKED)] - 1
+    return np.union1d(spread.astype(int), np.argpartition(fast, -CHECKED, axis=0)[-CHECKED:])
 
 
 def _best_tau(

@@ -93,9 +93,14 @@ class Forcing:
 
     def response(self, times: Array, rates: Array, tau: float) -> Array:
         """psi(t, lam): how a start vector's part that decays at rate lam shows at time t."""
-        decay = np.exp(-np.outer(times, rates))[:, None]
-        driven = [(rates + 1 / tau) * each.convolved(times, rates) for each in self.signals]
-        return np.concatenate([decay, *driven], axis=1)
+        values = np.empty((len(times), len(self.sizes), len(rates)))
+        np.exp(np.multiply.outer(-times, rates, out=values[:, 0]), out=values[:, 0])
+        first = 1
+        for each in self.signals:
+            own = values[:, first : first + each.powers.shape[2]]
+            first += own.shape[1]
+            np.multiply(each.convolved(times, rates), rates + 1 / tau, out=own)
+        return values
 
     def with_values(self, values: Array) -> "Forcing":
         """Further columns of boundary values, whose time factors the caller supplies."""

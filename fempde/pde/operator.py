@@ -31,6 +31,11 @@ class _Sign:
     table: Array
     strict: bool
 
+    @property
+    def is_safe(self) -> bool:
+        """Whether it holds for any positive weights."""
+        return bool((self.table >= 0).all()) and self.holds(np.ones(self.rows.max() + 1))
+
     def holds(self, weights: Array) -> bool:
         values = weights[self.rows] @ self.table
         least = values.min(initial=np.inf)
@@ -62,21 +67,24 @@ class Operator:
             points = space.facet_rule(facets).points
             for row, values in self._tables("transfer", condition.field, points):
                 matrices[row] += self.entries_of("transfer", values, facets=facets)
+        # Then positive weights need no further check, as with D alone or with layers.
+        self._safe = all(space.comm.allgather(all(each.is_safe for each in self._signs)))
         self.rows = np.array(sorted(matrices))
         self.matrices = np.array([matrices.pop(row) for row in self.rows])
 
     def at(self, numbers: Array) -> tuple[Array, Array]:
         """The weight of each matrix, and their Jacobian by (matrix, number)."""
         weights, jacobian = self.weights(numbers)
-        return weights[self.rows], jacobian[self.rows]
+        return weights.take(self.rows), jacobian.take(self.rows, axis=0)
 
     def check(self, numbers: Array) -> None:
         """Raises SolverFailure if a coefficient has the wrong sign somewhere."""
         weights, comm = self.weights(numbers)[0], self.space.comm
+        if self._safe and min(weights.tolist()) > 0:
+            return
         for sign in self._signs:
-            if not (
-                sign.holds(weights) if comm.size == 1 else all(comm.allgather(sign.holds(weights)))
-            ):
+            holds = sign.holds(weights)
+            if not (all(comm.allgather(holds)) if comm.size > 1 else holds):
                 wrong = "not positive everywhere" if sign.strict else "negative"
                 at = self.weights.numbers.described(numbers)
                 raise SolverFailure(f"{sign.name} is {wrong} at {at}")

@@ -1,9 +1,11 @@
 """Quadrature over cells, facets and time, with positive weights."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import basix
 import numpy as np
+from scipy.special import roots_legendre
 
 from fempde.arrays import Array, Indices
 from fempde.domain.mesh import Mesh
@@ -25,12 +27,16 @@ class Quadrature:
     weights: Array  # (cells, q)
 
 
+@lru_cache(maxsize=64)
 def reference_rule(dimension: int, degree: int) -> tuple[Array, Array]:
     """Points and weights on the reference simplex that are exact to `degree`."""
     if dimension == 0:
         return np.zeros((1, 0)), np.ones(1)
+    if dimension == 1:  # basix takes a twentieth of a second for the highest degrees
+        nodes, weights = roots_legendre(degree // 2 + 1)
+        return (nodes[:, None] + 1) / 2, weights / 2
     # basix's default rules have negative weights, which would make M_f indefinite for a sharp f.
-    tabulated = dimension > 1 and degree <= 15
+    tabulated = degree <= 15
     rule = basix.QuadratureType.xiao_gimbutas if tabulated else basix.QuadratureType.gauss_jacobi
     points, weights = basix.make_quadrature(SIMPLEX[dimension], degree, rule=rule)
     return points, weights

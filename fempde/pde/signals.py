@@ -144,27 +144,31 @@ def _convolve(breaks: Array, powers: Array, times: Array, rates: Array) -> Array
     slowest = rates.copy()  # of the rates up to each one
     for r in range(1, len(rates)):
         slowest[r] = min(slowest[r - 1], rates[r])
-    piece = 0
+    whole, part = np.empty((5, len(rates))), np.empty((5, len(rates)))
+    piece, known, known_width = 0, len(rates), 0.0  # `whole` holds from the rate `known` on
     for i in range(len(times)):
         first = len(rates)  # the rates before it forget this piece by the time that is wanted
         while piece + 1 < len(powers) and times[i] > breaks[piece + 1]:
             width = breaks[piece + 1] - breaks[piece]
             while first and slowest[first - 1] * (times[i] - breaks[piece + 1]) < MEMORY:
                 first -= 1
-            _advance(state, powers[piece], width, width, rates, first, state)
+            if abs(width - known_width) > FINEST * width:  # a regular log has one width
+                known, known_width = len(rates), width
+            _moments(rates, known_width, first, known, whole)
+            known = min(first, known)
+            _advance(state, powers[piece], width, 1.0, whole, first, state)
             piece += 1
-        width = breaks[piece + 1] - breaks[piece]
-        _advance(state, powers[piece], width, times[i] - breaks[piece], rates, 0, out[i])
+        passed = times[i] - breaks[piece]
+        _moments(rates, passed, 0, len(rates), part)
+        share = passed / (breaks[piece + 1] - breaks[piece])
+        _advance(state, powers[piece], passed, share, part, 0, out[i])
     return out
 
 
 @njit(cache=True, fastmath=True)
-def _advance(
-    state: Array, cubic: Array, width: float, h: float, rates: Array, first: int, out: Array
-) -> None:
-    """With x = rate h, j_k = Int_0^1 exp(-x (1 - s)) s^k ds, and j_k = (1 - k j_(k-1))/x."""
-    share = h / width
-    for r in range(first, len(rates)):
+def _moments(rates: Array, h: float, first: int, end: int, out: Array) -> None:
+    """With x = rate h: j_k = Int_0^1 exp(-x (1 - s)) s^k ds = (1 - k j_(k-1))/x, then exp(-x)."""
+    for r in range(first, end):
         x = rates[r] * h
         if abs(x) > 0.25:
             decay = math.exp(-x) if x < 700 else 0.0
@@ -181,7 +185,17 @@ def _advance(
             j1 = (1 - x * j2) / 2
             j0 = 1 - x * j1
             decay = 1 - x * j0
-        for c in range(len(state)):
-            high = cubic[2, c] * j2 + share * cubic[3, c] * j3
-            gained = cubic[0, c] * j0 + share * (cubic[1, c] * j1 + share * high)
-            out[c, r] = decay * state[c, r] + h * gained
+        out[0, r], out[1, r], out[2, r], out[3, r], out[4, r] = j0, j1, j2, j3, decay
+
+
+@njit(cache=True, fastmath=True)
+def _advance(
+    state: Array, cubic: Array, h: float, share: float, j: Array, first: int, out: Array
+) -> None:
+    """Over a time h, which is this share of the cubic's piece."""
+    for c in range(len(state)):
+        a0, a1 = h * cubic[0, c], h * share * cubic[1, c]
+        a2, a3 = h * share**2 * cubic[2, c], h * share**3 * cubic[3, c]
+        for r in range(np.uint64(first), np.uint64(state.shape[1])):
+            gained = a0 * j[0, r] + a1 * j[1, r] + a2 * j[2, r] + a3 * j[3, r]
+            out[c, r] = j[4, r] * state[c, r] + gained

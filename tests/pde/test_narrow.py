@@ -23,17 +23,24 @@ def spot(x, t=0.0):
 
 @pytest.mark.parametrize(
     ("source", "until"),
-    [(f"(t < 5)*{SPOT}", 1), (f"(t < 0.5 + 1e-9*x)*{SPOT}", 0.5), (spot, 0.5)],
-    ids=["factors", "does not", "callable with a default t"],
+    [
+        pytest.param(f"(t < 5)*{SPOT}", 1, id="factors"),
+        pytest.param(f"(t < 0.5 + 1e-9*x)*{SPOT}", 0.5, id="does not", marks=pytest.mark.slow),
+        pytest.param(spot, 0.5, id="callable", marks=pytest.mark.slow),
+    ],
 )
 def test_a_narrow_source_that_varies_in_time_is_not_lost(source, until):
     u = Problem(ROD, initial=1, source=source, horizon=1).solve(theta=0.2, absorption=1)
     assert u([0.5], [1]).item() == pytest.approx(heated(0.5, until), rel=1e-5)
 
 
-def test_a_parameter_with_a_default_and_another_name_is_not_the_time():
-    u = Problem(ROD, initial=3, boundary=lambda x, level=3: level).solve(D=1)
-    assert u([0.5], [1]).item() == pytest.approx(3)
+def test_a_parameter_with_a_default_is_the_time_only_by_its_name():
+    def solve(g):
+        rod = Domain.box([0, 1], cells=4, degree=2)
+        return Problem(rod, initial=0, boundary=g).solve(D=1)([0.5], [1])
+
+    assert solve(lambda x, t=0.0: 3 * t) == pytest.approx(solve("3*t"))
+    assert solve(lambda x, level=3: level) == pytest.approx(solve(3))
 
 
 def test_a_narrow_flux_brings_in_all_of_its_heat():
@@ -42,6 +49,7 @@ def test_a_narrow_flux_brings_in_all_of_its_heat():
     assert u.system.mean(u.system.sample(u.fields([2])[0])) == pytest.approx(2, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_narrow_sink_is_refined_for():
     """At a steady state with u = 1 at both ends, it acts as a point sink of strength 1."""
     problem = Problem(ROD, initial=1, boundary=1, horizon=100)

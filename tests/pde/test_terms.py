@@ -156,6 +156,26 @@ def test_a_wave_drifts_round_a_torus():
     assert problem.solve(D=0.02)(points, TIMES) == pytest.approx(exact, abs=1e-3)
 
 
+@pytest.mark.slow
+def test_a_block_takes_axes_a_flow_and_both_exchanges():
+    """u = (1 + x y + z^2) exp(-t), which the elements hold exactly."""
+    u = "(1 + x*y + z^2)*exp(-t)"
+    sides = dict.fromkeys(("left", "right", "bottom", "top"), u)
+    problem = Problem(
+        Domain.box([[0, 1]] * 3, cells=2, degree=2),
+        initial="1 + x*y + z^2",
+        boundary=sides | {"front": Transfer("h", flux=f"2*3*D*exp(-t) + h*{u}")},
+        source=f"3*((v*y + 2*z - 2*D)*exp(-t) - {u})",
+        diffusivity=[1, 2, "D"],
+        capacity=3,
+        velocity=["v", 0, 1],
+        unknowns={"h": (0, 5), "v": (-1, 1)},
+    )
+    x, y, z = (points := lattice(X[::4], 3)).T
+    found = problem.solve(D=0.3, unknowns={"h": 2, "v": 0.4})(points, TIMES)
+    assert found == pytest.approx((1 + x * y + z**2) * exp(-T), abs=1e-7)
+
+
 @pytest.mark.parametrize("f", [-0.3, -3.0, -10.0])
 def test_a_negative_absorption_gives_growth(f):
     problem = Problem(

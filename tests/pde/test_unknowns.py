@@ -145,7 +145,7 @@ def test_a_projection_on_a_whole_basis_changes_nothing(case):
     assert gradient == pytest.approx(exact.adjoint(sources).numbers, rel=1e-6)
 
 
-@pytest.mark.parametrize("name", ["inputs", "no factors"])
+@pytest.mark.parametrize("name", ["inputs", pytest.param("no factors", marks=pytest.mark.slow)])
 def test_a_solution_has_derivatives_in_its_unknowns(name):
     problem, rng = problem_of(name), np.random.default_rng(0)
     weights = Observations.from_arrays([0, 0.4, 1], rng.random(5), rng.standard_normal((3, 5)))
