@@ -22,6 +22,7 @@ from fempde.inputs.data_section import DataSection, DesignSection
 from fempde.inputs.fields import Count, ExistingFile, InSpace, Number, Positive
 from fempde.inputs.files import require_few_enough
 from fempde.inputs.formula import Formula
+from fempde.inputs.messages import suggestion
 from fempde.inputs.series import SeriesSection
 from fempde.inputs.toml_file import Document, Section, leaves, read_toml
 from fempde.inputs.units import UnitsSection
@@ -253,6 +254,10 @@ class ProblemFile(Document):
         require_free_names(unknowns, series)
         if info.context is not None:
             info.context["names"] = tuple(unknowns), tuple(series)
+        keys = [*unknowns, *(key for key in TruthSection.known_keys() if key != "unknowns")]
+        for key in truth if unknowns else ():
+            if key not in keys:
+                raise ValueError(f"[truth]: unknown key {key!r}. {suggestion(key, keys)}")
         named = {name: truth[name] for name in unknowns if name in truth and name != "D"}
         rest = {key: value for key, value in truth.items() if key not in named}
         return table | {"truth": rest | {"unknowns": named}} if named else table

@@ -142,12 +142,13 @@ class Trajectory:
 
     def _tangent(self, change: Callable[[Array], Array], start: Array) -> Array:
         """`change` multiplies by dH, and `start` is what the inputs' own change adds to v_0."""
-        propagator, flat = self.propagator, start.reshape(-1, start.shape[-1])
+        propagator, (directions, inputs, size) = self.propagator, start.shape
+        flat = start.reshape(directions * inputs, size)  # a rank may have no dofs
 
         def less(j: int) -> Array:
             return change(self._solved[j]).reshape(flat.shape)
 
-        if start.shape[1] > 1:
+        if inputs > 1:
             flat -= propagator.solve(less(-1))
         return propagator.expand(flat, less=less).reshape(propagator.terms, *start.shape)
 

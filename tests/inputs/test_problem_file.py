@@ -125,6 +125,7 @@ def test_data_may_be_a_stack_or_yet_to_be_simulated(read, tmp_path):
         (START + 'source = "h"\n[unknowns]\nh = { mean = 1 }', "h: must be a range"),
         (START + "[unknowns]\ngamma = [0, 5]", "gamma: that is a function"),
         (START + 'source = "h"\n[unknowns]\nh = [0, 5]\n[truth]\nD = 1', "truth.*none for h"),
+        (START + 'source = "ha"\n[unknowns]\nha = [0, 5]\n[truth]\nhaa = 1', "Did you mean 'ha'"),
         (START + "diffusivity = 1\n[prior]\nD = [1, 2]", "does not use D"),
         (START + 'diffusivity = { a = ["D", "y"] }', "diffusivity.a: .* uses y"),
         (START + "[series]\nbath = { file = 'log.csv', column = 'T1' }", "bath: it is never used"),

@@ -66,6 +66,22 @@ def with_unknowns(comm):
     }
 
 
+def few_cells_with_unknowns(comm):
+    """On three ranks, one has no cell."""
+    problem = Problem(
+        Domain.box([0, 1], cells=2, degree=4),
+        initial="a*x",
+        boundary={"left": "a*t", "right": Transfer("a", flux="a")},
+        diffusivity="D*exp(a*x)",
+        source="sin(a*x - t)",
+        capacity="1 + x",
+        unknowns={"a": (0.1, 1)},
+    )
+    u = problem.solve(D=0.1, absorption="x", unknowns={"a": 0.3}, comm=comm)
+    adjoint = u.adjoint(Observations.from_arrays([0.5, 1], [0.2, 0.9], np.ones((2, 2))))
+    return {"solution": u([0.2], [1]), "gradient": np.array([*adjoint.parameters.values()])}
+
+
 def from_dolfinx(comm):
     square = mesh.create_unit_square(comm, 4, 3, mesh.CellType.quadrilateral)
     space, x = fem.functionspace(square, ("P", 2)), ufl.SpatialCoordinate(square)
@@ -79,11 +95,16 @@ def from_dolfinx(comm):
     return {"solution": u([0.7, 0.3], [0.5]), "function": u.function(0.5, space).x.petsc_vec.norm()}
 
 
-OTHERS = {"unknowns": with_unknowns, "dolfinx": from_dolfinx}
+OTHERS = {"unknowns": with_unknowns, "few cells": few_cells_with_unknowns, "dolfinx": from_dolfinx}
 NAMES = [*PROBLEMS, *OTHERS]
+
+
+def names_for(ranks):
+    """A flow needs MUMPS, which crawls where there are more ranks than cores."""
+    return [name for name in NAMES if ranks == 2 or name != "unknowns"]
 
 
 if __name__ == "__main__":
     world = MPI.COMM_WORLD
-    every = {f"{name} {k}": v for name in NAMES for k, v in findings(name, world).items()}
+    every = {f"{name} {k}": v for name in names_for(world.size) for k, v in findings(name, world).items()}
     np.savez(f"{sys.argv[1]}/{world.rank}.npz", **every)

@@ -27,8 +27,8 @@ def test_solutions_gradients_and_information_do_not_depend_on_the_ranks(
     assert done.returncode == 0, done.stderr
     for rank in range(ranks):
         with np.load(tmp_path / f"{rank}.npz") as spread:
-            for name, found in serial.items():
-                for key, value in found.items():
+            for name in on_ranks.names_for(ranks):
+                for key, value in serial[name].items():
                     error = np.abs(spread[f"{name} {key}"] - value).max() / np.abs(value).max()
                     assert error < 1e-8, f"{name} {key}"
 
