@@ -106,5 +106,7 @@ def names_for(ranks):
 
 if __name__ == "__main__":
     world = MPI.COMM_WORLD
-    every = {f"{name} {k}": v for name in names_for(world.size) for k, v in findings(name, world).items()}
+    every = {
+        f"{name} {k}": v for name in names_for(world.size) for k, v in findings(name, world).items()
+    }
     np.savez(f"{sys.argv[1]}/{world.rank}.npz", **every)
