@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import ufl
-from dolfinx import fem, mesh
+from dolfinx import fem, la, mesh
 from mpi4py import MPI
 
 import fempde
@@ -92,7 +92,7 @@ def from_dolfinx(comm):
         boundary=fem.dirichletbc(2.0, dofs, space),
     )
     u = problem.solve(D=0.1, comm=comm)
-    return {"solution": u([0.7, 0.3], [0.5]), "function": u.function(0.5, space).x.petsc_vec.norm()}
+    return {"solution": u([0.7, 0.3], [0.5]), "function": la.norm(u.function(0.5, space).x)}
 
 
 OTHERS = {"unknowns": with_unknowns, "few cells": few_cells_with_unknowns, "dolfinx": from_dolfinx}
