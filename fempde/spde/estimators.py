@@ -16,7 +16,8 @@ from fempde.bayes.estimate import Estimate
 from fempde.errors import InputError
 from fempde.spde.checks import require_positive
 from fempde.spde.gaussian import Normal
-from fempde.spde.joint import LOSS, SCALE, STEP, JointFit, joint_fit
+from fempde.spde.joint import JointFit, joint_fit
+from fempde.spde.joint_likelihood import LOSS, SCALE, STEP
 from fempde.spde.likelihood import Likelihood
 from fempde.spde.measurements import Measurements
 from fempde.spde.sampling import Sampled

@@ -19,7 +19,8 @@ from fempde.spde.estimators import (
     standard_error,
 )
 from fempde.spde.gaussian import Normal, simultaneous_quantile
-from fempde.spde.joint import STEP, JointFit, joint_fit
+from fempde.spde.joint import JointFit, joint_fit
+from fempde.spde.joint_likelihood import STEP
 from fempde.spde.measurements import Measurements
 from fempde.spde.probes import Probes, as_points
 

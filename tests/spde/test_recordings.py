@@ -9,10 +9,11 @@ from scipy import stats
 from spde.monte_carlo import assert_covers, covers
 from spde.paths import difference_path, filmed, readings, spectral_path
 
+from fempde.domain.domain import Domain
 from fempde.errors import InputError
 from fempde.inputs.observations import Observations
 from fempde.runtime.ranks import generator
-from fempde.spde import Design, measure
+from fempde.spde import Design, HeatEquation, Scheme, Simulator, measure
 from fempde.workflows.spde.diffusivity import Analysis, recorded_diffusivity
 
 THETA, SIGMA, DT, DESIGN = 0.1, 0.5, 4e-4, Design(0.08, 5)
@@ -121,6 +122,14 @@ def test_coarse_pixels_are_refused_with_a_spacing_that_is_then_accepted():
 )
 def test_a_statement_that_the_readings_contradict_is_doubted(stated, doubt):
     assert doubt in " ".join(recorded_diffusivity(table(line(200)), DESIGN, **stated).doubts)
+
+
+def test_long_implicit_steps_are_doubted_until_they_are_named():
+    equation = HeatEquation(Domain.box([0, 1], cells=200), THETA, SIGMA, 2000 * DT)
+    path = Simulator(equation, scheme=Scheme(DT, 1.0, lumped=True)).run(generator(0), 2001)
+    observations = Observations.from_arrays(path.times, path.space.nodes, path.snapshots)
+    assert "implicitness = 1" in " ".join(recorded_diffusivity(observations, DESIGN).doubts)
+    assert_found(recorded_diffusivity(observations, DESIGN, implicitness=1.0))
 
 
 def test_a_flow_is_doubted():

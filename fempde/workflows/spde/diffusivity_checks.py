@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fempde.spde.checks import ALARM, CONTRADICTION
-from fempde.spde.joint import EXPOSURE, LOSS, NOISE, SCALE, STEP, JointFit, joint_fit
+from fempde.spde.joint import JointFit, joint_fit
+from fempde.spde.joint_likelihood import BLUR, EXPOSURE, LOSS, NOISE, SCALE, STEP
 from fempde.spde.measurements import Measurements
 from fempde.spde.resolution import relative_error
 from fempde.spde.simulation import Simulator
@@ -14,6 +15,7 @@ SIGMA_ROUNDING = 0.01  # relative: a stated sigma may be rounded by as much
 # Relative standard errors. Beyond the first, from the record's length alone, an estimate is far
 # from normal. Beyond the second, with all that is fitted beside D, its interval reaches zero.
 WIDEST_ALONE, WIDEST = 0.25, 0.5
+AS_LIKELY = 4.0  # the log-likelihood that two parameters gain by chance, 49 times in 50
 TOLERATED_BIAS = 0.5  # standard errors, at which a 95% interval still covers 92%
 
 
@@ -39,7 +41,8 @@ def model_doubts(measurements: Measurements, sigma: float | None, free: JointFit
             "that is correlated, or a simulation whose implicitness is not given.",
             *_disagreement(free),
         ]
-    return _contradictions(measurements, sigma, free) + _disagreement(free)
+    doubts = _contradictions(measurements, sigma, free) + _disagreement(free)
+    return doubts if measurements.noise or measurements.exposure else doubts + _implicit_steps(free)
 
 
 def precision_doubts(relative_sd: float, free: JointFit) -> list[str]:
@@ -82,6 +85,28 @@ def _disagreement(free: JointFit) -> list[str]:
     if free.likelihood.varying or free.uniformity() >= ALARM:
         return []
     return ["The locations disagree about the diffusivity. Estimate it as varying."]
+
+
+def _implicit_steps(free: JointFit) -> list[str]:
+    """Implicit Euler's damping passes for blur, but it also slows the decay, which lowers D."""
+    taken, sd = free.likelihood.measurements, np.sqrt(free.covariance.diagonal())
+    if taken.implicitness is not None or not 0 < 2 * sd[BLUR] < free.rows[0, BLUR]:
+        return []
+    steps = replace(taken, implicitness=1.0, noise=0.0, exposure=0.0)
+    other = joint_fit(steps, varying=free.likelihood.varying)
+    own, rival = (each.likelihood.log_posterior(each.rows, each.expected) for each in (free, other))
+    # Finite elements sharpen by a sixth of a squared pixel, and differences not at all.
+    sharpest = -free.likelihood.pixel / 6
+    blur, reach = other.rows[0, BLUR], 2 * np.sqrt(other.covariance[BLUR, BLUR])
+    change = np.mean(other.rows[:, STEP] - free.rows[:, STEP])
+    explained = rival > own - AS_LIKELY and sharpest - reach < blur < reach
+    if not (explained and change > TOLERATED_BIAS * sd[STEP]):
+        return []
+    return [
+        "The readings look like the steps of an implicit Euler simulation, under which D is "
+        f"{np.expm1(change):.0%} higher. If they are, give implicitness = 1. If they are not, "
+        "state the noise or the exposure."
+    ]
 
 
 def _contradictions(taken: Measurements, sigma: float | None, free: JointFit) -> list[str]:
