@@ -17,7 +17,7 @@ from fempde.report.layout import Layout
 from fempde.results.base import Plot, Result
 from fempde.results.drawing import Drawing
 from fempde.results.paraview import write_series
-from fempde.runtime.files import write_table
+from fempde.runtime.files import atomic
 from fempde.runtime.job import Job
 from fempde.runtime.ranks import generator
 from fempde.spde.checks import require_count
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+ROWS_AT_ONCE = 4096
 KERNEL_ERROR = 0.005  # relative, on the mesh: it biases no estimate of D by more
 
 
@@ -89,13 +90,13 @@ class PathResult(Result):
         if self._on_a_line:
             x, values = self._sorted()
             columns = {"t": np.repeat(path.times, len(x)), "x": np.tile(x, len(path.times))}
-            write_table(folder / "path.csv", {**columns, "u": values.ravel()})
+            _write_numbers(folder / "path.csv", {**columns, "u": values.ravel()})
         else:
             write_series(
                 folder / "path.pvd", Layout.of(path.space), "X", path.times, path.snapshots
             )
         if path.measurements is not None:
-            write_table(folder / "measurements.csv", _columns(path.measurements))
+            _write_numbers(folder / "measurements.csv", _columns(path.measurements))
 
 
 def simulate_path(
@@ -133,6 +134,18 @@ def simulate_path(
         seed=seed,
         seconds=time.perf_counter() - began,
     )
+
+
+def _write_numbers(path: Path, columns: dict[str, Array]) -> None:
+    """A CSV file with 12 digits, which is several times quicker to write than an exact one."""
+    row, length = ",".join(["%.12g"] * len(columns)) + "\n", len(columns["t"])
+    with atomic(path) as temporary, temporary.open("w", newline="") as file:
+        file.write(",".join(columns) + "\n")
+        for first in range(0, length, ROWS_AT_ONCE):
+            block = np.column_stack(
+                [each[first : first + ROWS_AT_ONCE] for each in columns.values()]
+            )
+            file.write(row * len(block) % tuple(block.ravel().tolist()))
 
 
 def _columns(measurements: Measurements) -> dict[str, Array]:
