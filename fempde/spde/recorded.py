@@ -166,7 +166,9 @@ def _posterior(
             "The readings hold a steady pattern that diffusion and a reaction in u do not explain, "
             "such as a background or a source. It biases f: subtract a background first."
         )
-    fitted = Normal(mean[DIFFUSION] / unit, np.sqrt(covariance[DIFFUSION, DIFFUSION]) / unit)
+    fitted = Normal(
+        float(mean[DIFFUSION]) / unit, float(covariance[DIFFUSION, DIFFUSION]) ** 0.5 / unit
+    )
     own = slice(LINEAR_TERMS, LINEAR_TERMS + len(prior.sd))
     shift = _pixel_shift(prior, mean[own], visits, form.pixel_variance)
     return ReactionPosterior(
