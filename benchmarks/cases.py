@@ -7,9 +7,12 @@ import numpy as np
 
 import fempde
 from fempde.model.experiment import Experiment
-from fempde.model.model import Model
+from fempde.model.likelihood import RunLikelihood
+from fempde.model.model import JointLikelihood, Model
 from fempde.model.noise import Noise
 from fempde.model.plan import Plan
+from fempde.model.priors import laws_of
+from fempde.model.run import Run
 from fempde.pde.resolution import Level
 from fempde.runtime.ranks import Groups
 
@@ -59,10 +62,11 @@ def likelihood(dimension, degree, cells, *, frames=None, digits=3.25, modes=128,
     whole = problem(dimension)
     blank = design(dimension, frames).blank(whole.domain, 0, 1)
     plan = Plan(Level(degree, cells), digits, modes, 0, 0, 0, rate=1.0)
-    model = Model(Experiment(whole, blank), fempde.Prior(), plan, groups or Groups.split())
-    x = model.prior.mean.copy()
-    x[0] = model.theta.coordinate(THETA)
-    return model, model.likelihood(Noise(NOISE)), x
+    experiment = Experiment(whole, blank)
+    run = Run(experiment, laws_of([experiment]), plan, groups or Groups.split())
+    x = run.prior.mean.copy()
+    x[run.places["numbers"]] = run.numbers["D"].coordinate(THETA / 2)
+    return run, JointLikelihood(Model([run]), [RunLikelihood.at(run, x, Noise(NOISE))]), x
 
 
 def seconds(work, repeats=15):

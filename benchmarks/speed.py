@@ -22,7 +22,8 @@ import numpy as np
 from mpi4py import MPI
 
 import fempde
-from fempde.model.model import Model
+from fempde.model.experiment import Experiment
+from fempde.model.run import Run
 from fempde.workflows.simulate import noiseless
 
 
@@ -68,7 +69,9 @@ def error_at_truth(model):
     numbers = experiment.problem.numbers(cases.THETA)
     exact = noiseless(experiment.problem, cases.design(2), numbers, truth, MPI.COMM_SELF)
     known = fempde.Prior(theta=cases.THETA, absorption=truth)
-    forward = Model(experiment, known, replace(model.plan, modes=0), model.groups).forward
+    stated = Experiment(experiment.problem, experiment.raw, known)
+    laws = {"D": cases.THETA / 2}
+    forward = Run(stated, laws, replace(model.plan, modes=0), model.groups).forward
     predicted = forward.histories(experiment.times) @ forward(np.zeros(0)).amplitudes
     return np.sqrt(np.mean((predicted.T.ravel() - exact.values) ** 2))
 

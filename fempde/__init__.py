@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fempde.runtime.job import Job as Job
     from fempde.workflows.fit import fit as fit
     from fempde.workflows.information import information as information
+    from fempde.workflows.posterior import Posterior as Posterior
     from fempde.workflows.simulate import simulate as simulate
     from fempde.workflows.study import study as study
 
@@ -36,6 +37,7 @@ _HOMES = {
     "InputError": "errors",
     "Job": "runtime.job",
     "Observations": "inputs.observations",
+    "Posterior": "workflows.posterior",
     "Prior": "model.prior",
     "Problem": "model.problem",
     "Stopped": "errors",

@@ -18,7 +18,7 @@ class Chain:
     failures: int = 0
     # For each draw since the last `take`: its position, then its node and its acceptance.
     fresh: list[Array] = field(default_factory=list)
-    slopes: Array | float = 0.0  # the sum of the remainder's slopes at the draws
+    tilt: Array | float = 0.0  # the sum of the remainder's gradients at the draws
 
     @staticmethod
     def start(kernel: SplitHamiltonian, rng: np.random.Generator) -> "Chain":
@@ -50,7 +50,7 @@ class Chain:
                 self.gradients += outcome.gradients
                 self.failures += outcome.failed
             self.fresh.append(np.append(self.state.x, [self.state.node, outcome.acceptance]))
-            self.slopes = self.slopes + self.state.slope
+            self.tilt = self.tilt + self.state.gradient
             if time.monotonic() > deadline:
                 break
 
@@ -67,4 +67,4 @@ class Chain:
         rng = np.random.default_rng(0)
         rng.bit_generator.state = plain["rng"]
         counts = plain["gradients"], plain["failures"]
-        return Chain(State(**plain["state"]), rng, *counts, slopes=plain["slopes"])
+        return Chain(State(**plain["state"]), rng, *counts, tilt=plain["tilt"])

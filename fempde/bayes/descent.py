@@ -22,19 +22,19 @@ def descend(
     enough: float = 1e-3,
     reach: Array | float = np.inf,
 ) -> Quadratic:
-    """`start`, moved towards the minimum of the misfit plus the prior. Its gram is kept.
+    """`start`, moved towards the minimum of the misfit plus the prior. Its Hessian is kept.
 
     This is L-BFGS with `covariance` as its first inverse Hessian, which SciPy's cannot take.
     It stops when the squared distance left, in posterior sd, is under `enough`.
     No step moves a coordinate by more than `reach`.
     """
 
-    def with_prior(x: Array, value: float, slope: Array) -> tuple[float, Array]:
+    def with_prior(x: Array, value: float, by_misfit: Array) -> tuple[float, Array]:
         pull = (x - mean) / variance
-        return value + float(pull @ (x - mean)) / 2, slope + pull
+        return value + float(pull @ (x - mean)) / 2, by_misfit + pull
 
     here, history = start, list[tuple[Array, Array]]()
-    height, gradient = with_prior(here.point, here.value, here.slope)
+    height, gradient = with_prior(here.point, here.value, here.gradient)
     for _ in range(most_steps):
         step = -_inverse_hessian(gradient, history, covariance)
         if -gradient @ step < enough:
@@ -42,8 +42,8 @@ def descend(
         step /= max(1, np.max(np.abs(step) / reach))
         for _ in range(8):
             point = here.point + step
-            value, slope = misfit(point)
-            lower, ahead = with_prior(point, value, slope)
+            value, by_misfit = misfit(point)
+            lower, ahead = with_prior(point, value, by_misfit)
             expected = gradient @ step
             if lower <= height + 0.05 * expected:
                 break
@@ -52,7 +52,11 @@ def descend(
             break
         if step @ (ahead - gradient) > 0:
             history.append((step, ahead - gradient))
-        here, height, gradient = replace(here, point=point, value=value, slope=slope), lower, ahead
+        here, height, gradient = (
+            replace(here, point=point, value=value, gradient=by_misfit),
+            lower,
+            ahead,
+        )
     return here
 
 

@@ -17,7 +17,13 @@ class Diagnostics:
 
     @staticmethod
     def of(draws: Array) -> "Diagnostics":
-        """From the draws of one quantity, by (chain, draw)."""
+        """The worst over some quantities, from their draws by (chain, draw, quantity)."""
+        each = [Diagnostics._of_one(draws[..., k]) for k in range(draws.shape[-1])]
+        ess, rhat, stuck = zip(*((one.ess, one.rhat, one.stuck) for one in each))
+        return Diagnostics(min(ess), max(rhat), any(stuck))
+
+    @staticmethod
+    def _of_one(draws: Array) -> "Diagnostics":
         from arviz_stats.base import array_stats
 
         # ArviZ gives a chain that never moves its full length as the effective sample size.

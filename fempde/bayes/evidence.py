@@ -41,9 +41,9 @@ def score_and_information(
 ) -> tuple[Array, Array]:
     """With W = I - C in units of the prior sd, the log variances have the score
     (m^2 - diag W)/2 and the information W^2/2, entry by entry."""
-    sd, slopes, whole = np.sqrt(prior.variance(hyper)), prior.slopes(hyper), prior.whole
+    sd, derivatives, whole = np.sqrt(prior.variance(hyper)), prior.derivatives(hyper), prior.whole
     root = posterior.root / sd[:, None]
     informed = np.eye(len(sd)) - root @ root.T
     by_variance = (((posterior.mean - prior.mean) / sd) ** 2 - np.diagonal(informed)) / 2
-    score = by_variance @ slopes - (hyper - whole.guess) / whole.spread**2
-    return score, slopes.T @ informed**2 @ slopes / 2 + np.diag(whole.spread**-2.0)
+    score = by_variance @ derivatives - (hyper - whole.guess) / whole.spread**2
+    return score, derivatives.T @ informed**2 @ derivatives / 2 + np.diag(whole.spread**-2.0)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fempde.arrays import Array
-from fempde.bayes.gaussian import Likelihood
+from fempde.bayes.gaussian import Likelihood, remainder
 from fempde.bayes.mixture import Mixture
 
 
@@ -21,8 +21,8 @@ class State:
     z: Array
     x: Array
     remainder: float
-    slope: Array  # of the remainder, in x
-    force: Array  # minus that slope, in z
+    gradient: Array  # of the remainder, in x
+    force: Array  # minus that gradient, in z
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class SplitHamiltonian:
 
     def state(self, node: int, z: Array) -> State:
         x = self.mixture.position(node, z)
-        (value, slope), (model, model_slope) = self.likelihood.misfit(x), self.mixture.quadratic(x)
-        slope = slope - model_slope
-        return State(node, z, x, value - model, slope, -self.mixture.pull(node, slope))
+        quadratic, marginal = self.mixture.quadratic, self.mixture.marginals[node]
+        value, gradient = remainder(self.likelihood, quadratic, x, marginal)
+        return State(node, z, x, value, gradient, -self.mixture.pull(node, gradient))
 
     def step(self, state: State, momentum: Array, angle: float, node: int) -> tuple[State, Array]:
         """Kick, rotate and kick. With tan(angle/2) for angle/2, a constant force is exact."""

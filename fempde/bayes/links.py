@@ -17,7 +17,7 @@ class Softplus:
     def __call__(self, F: Array) -> Array:
         return self.floor + self.scale * (np.maximum(F, 0) + np.log1p(np.exp(-np.abs(F))))
 
-    def slope(self, F: Array) -> Array:
+    def derivative(self, F: Array) -> Array:
         return self.scale * (1 + np.tanh(F / 2)) / 2
 
     def inverse(self, f: Array) -> Array:
@@ -35,7 +35,7 @@ class Linear:
     def __call__(self, F: Array) -> Array:
         return self.floor + self.scale * F
 
-    def slope(self, F: Array) -> Array:
+    def derivative(self, F: Array) -> Array:
         return np.full_like(F, self.scale)
 
     def inverse(self, f: Array) -> Array:

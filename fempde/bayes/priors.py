@@ -1,16 +1,18 @@
 """Independent normal priors on blocks of coordinates, whose variances have hyperparameters."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Mask
 
 REACH = 2.5
 BAND = 6  # modes
+LEVEL_RATIO = 2.5  # the most between neighbouring levels of a scale
+SPIKE = 1e-3  # of the slab's lower end: as good as zero, and yet a variance to divide by
 
 
 @dataclass(frozen=True)
@@ -22,17 +24,36 @@ class Scale:
 
 
 @dataclass(frozen=True, eq=False)
+class Levels:
+    """A discrete prior on a scale: a spike at zero, and a slab that is uniform in the log."""
+
+    scales: Array
+    probabilities: Array
+
+    @staticmethod
+    def of(low: float, high: float, at_zero: float) -> "Levels":
+        count = int(np.ceil(np.log(high / low) / np.log(LEVEL_RATIO)))
+        scales = low * (high / low) ** ((np.arange(count) + 0.5) / count)
+        probabilities = np.r_[at_zero, np.full(count, (1 - at_zero) / count)]
+        used = probabilities > 0
+        return Levels(np.r_[SPIKE * low, scales][used], probabilities[used])
+
+
+@dataclass(frozen=True, eq=False)
 class Block:
     """Coordinates N(mean, exp(log_variance(hyper))), with hyper ~ N(guess, spread^2).
 
     The hyperparameters stay within REACH spreads of the guess. Where a model is a little wrong,
     its linearisation can gain without end from absurd variances in directions it barely sees.
+    They are plugged in, unless the block is `integrated`: over its `levels`, or else on a grid.
     """
 
     mean: Array
     log_variance: Callable[[Array], Array]
     guess: Array = field(default_factory=lambda: np.zeros(0))
     spread: Array = field(default_factory=lambda: np.zeros(0))
+    integrated: bool = False
+    levels: Levels | None = None
 
     @staticmethod
     def fixed(mean: Array, sd: Array | float) -> "Block":
@@ -43,6 +64,27 @@ class Block:
     def scaled(sd: Array, factor: Scale) -> "Block":
         """Centred coordinates with these sds times one factor."""
         return Block(0 * sd, lambda hyper: 2 * (hyper[0] + np.log(sd)), *_hyperprior([factor]))
+
+    @staticmethod
+    def spike_and_slab(sd: Array, low: float, high: float, at_zero: float) -> "Block":
+        """`scaled`, with the factor integrated out. Its log-normal law only guides the search,
+        and ends at `high`.
+        """
+        guide = Scale(low**0.6 * high**0.4, 0.6 * np.log(high / low) / REACH)
+        levels = Levels.of(low, high, at_zero)
+        return replace(Block.scaled(sd, guide), integrated=True, levels=levels)
+
+    @staticmethod
+    def autoregression(count: int, length: int, size: Scale, steps: Scale) -> "Block":
+        """The first orthonormal cosines of an AR(1) series, by its sd and its correlation time."""
+        cosines = np.cos(np.pi * np.arange(count) / length)
+
+        def log_variance(hyper: Array) -> Array:
+            kept = np.exp(-np.exp(-hyper[1]))
+            spectrum = (1 - kept**2) / (1 - 2 * kept * cosines + kept**2)
+            return 2 * hyper[0] - np.log(1 / spectrum + 1 / length)
+
+        return Block(np.zeros(count), log_variance, *_hyperprior([size, steps]))
 
     @staticmethod
     def matern(
@@ -95,7 +137,7 @@ class Block:
     def log_hyperprior(self, hyper: Array) -> float:
         return float(-np.square((hyper - self.guess) / self.spread).sum() / 2)
 
-    def slopes(self, hyper: Array) -> Array:
+    def derivatives(self, hyper: Array) -> Array:
         """The derivatives of `log_variance`, by (coordinate, hyperparameter)."""
         centre, step = self.log_variance(hyper), 1e-6
         moved = [self.log_variance(hyper + shift) for shift in step * np.eye(len(hyper))]
@@ -104,7 +146,7 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class BlockPrior:
-    """Named blocks, end to end. A sampler carries the hyperparameters of the last."""
+    """Named blocks, end to end."""
 
     blocks: dict[str, Block]
 
@@ -134,12 +176,20 @@ class BlockPrior:
     def variance(self, hyper: Array) -> Array:
         return np.exp(self.whole.log_variance(hyper))
 
-    def slopes(self, hyper: Array) -> Array:
-        slopes = np.zeros((len(self.mean), len(hyper)))
+    def derivatives(self, hyper: Array) -> Array:
+        matrix = np.zeros((len(self.mean), len(hyper)))
         for name, block in self.blocks.items():
-            own = self.hyper_places[name]
-            slopes[self.places[name], own] = block.slopes(hyper[own])
-        return slopes
+            if len(block.guess):
+                own = self.hyper_places[name]
+                matrix[self.places[name], own] = block.derivatives(hyper[own])
+        return matrix
+
+    def mask(self, names: Iterable[str]) -> Mask:
+        """The coordinates of these blocks."""
+        marked = np.zeros(len(self.mean), bool)
+        for name in names:
+            marked[self.places[name]] = True
+        return marked
 
 
 def _hyperprior(scales: list[Scale]) -> tuple[Array, Array]:

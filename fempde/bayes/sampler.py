@@ -1,4 +1,4 @@
-"""Chains that tune themselves, and run until the first coordinate is known well enough.
+"""Chains that tune themselves, and run until the targets are known well enough.
 
 Every decision is taken from all the chains' draws at fixed counts, so the draws depend on the seed
 alone: not on the number of ranks, nor on where a run was stopped.
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Indices
 from fempde.bayes.chain import Chain
 from fempde.bayes.diagnostics import Diagnostics
 from fempde.bayes.gaussian import Likelihood, Quadratic
@@ -48,9 +48,10 @@ class Sampler:
         groups: Groups,
         quadratic: Quadratic,
         hyper: Array,
+        targets: Indices,
     ) -> None:
         self.likelihood, self.prior, self.groups = likelihood, prior, groups
-        self.tuning, self.chains = Tuning(), list[Chain]()
+        self.targets, self.tuning, self.chains = targets, Tuning(), list[Chain]()
         self._rows: list[list[Array]] = []
         self._refer_to(quadratic, hyper)
 
@@ -64,7 +65,7 @@ class Sampler:
         self,
         ess: float,
         pause: Pause = lambda sampler: None,
-        watched: Callable[[Array], Array] = lambda draws: draws[..., 0],
+        position: Callable[[Array], Array] = lambda draws: draws,
     ) -> Diagnostics:
         tuning, count = self.tuning, len(self.chains)
         while not tuning.warm:
@@ -77,7 +78,7 @@ class Sampler:
         tuning.goal = max(tuning.goal, least)
         while True:
             self._advance(pause)
-            found = Diagnostics.of(watched(self.draws))
+            found = Diagnostics.of(position(self.draws)[..., self.targets])
             if found.reach(ess) or tuning.goal >= most:
                 return found
             if tuning.steps == 1 and found.ess < self.drawn / 8:  # warm-up missed a stiff corner
@@ -92,8 +93,8 @@ class Sampler:
 
     @property
     def hypers(self) -> Array:
-        """The hyperparameters of the prior's last block at each draw."""
-        return self.kernel.mixture.hypers[np.array(self._rows)[..., -2].astype(int)]
+        """The hyperparameters at each draw."""
+        return self.kernel.mixture.nodes.hypers[np.array(self._rows)[..., -2].astype(int)]
 
     @property
     def acceptance(self) -> Array:
@@ -108,6 +109,7 @@ class Sampler:
         return {
             "quadratic": vars(self.kernel.mixture.quadratic),
             "hyper": self.hyper,
+            "targets": self.targets,
             "tuning": vars(self.tuning),
             "chains": [chain.to_plain() for chain in self.chains],
             "rows": [np.array(rows) for rows in self._rows],
@@ -117,9 +119,8 @@ class Sampler:
     def from_plain(
         likelihood: Likelihood, prior: BlockPrior, groups: Groups, plain: dict[str, Any]
     ) -> "Sampler":
-        sampler = Sampler(
-            likelihood, prior, groups, Quadratic(**plain["quadratic"]), plain["hyper"]
-        )
+        quadratic = Quadratic(**plain["quadratic"])
+        sampler = Sampler(likelihood, prior, groups, quadratic, plain["hyper"], plain["targets"])
         sampler.tuning = Tuning(**plain["tuning"])
         sampler.chains = [Chain.from_plain(chain) for chain in plain["chains"]]
         sampler._rows = [list(rows) for rows in plain["rows"]]
@@ -127,7 +128,8 @@ class Sampler:
 
     def _refer_to(self, quadratic: Quadratic, hyper: Array) -> None:
         self.hyper = hyper
-        self.kernel = SplitHamiltonian(self.likelihood, Mixture.about(quadratic, self.prior, hyper))
+        mixture = Mixture.about(quadratic, self.prior, hyper, self.targets, self.likelihood.linear)
+        self.kernel = SplitHamiltonian(self.likelihood, mixture)
 
     def _advance(self, pause: Pause) -> None:
         goal, within = self.tuning.goal, self.groups.within
@@ -169,22 +171,22 @@ class Sampler:
         tuning.warm |= tuning.windows >= (MOST_WINDOWS if tuning.patient else 3)
         tuning.goal, self._rows = 0, [[] for _ in self.chains]
         for chain in self.chains:
-            chain.slopes = 0.0
+            chain.tilt = 0.0
 
     def _repair(self) -> None:
         """Replace the quadratic by the one that fits the misfit on average over the draws."""
         x = self.draws.reshape(self.drawn, -1)
         centre, old = x.mean(axis=0), self.kernel.mixture
-        value, slope = old.quadratic(centre)
-        slope = slope + sum(chain.slopes for chain in self.chains) / len(x)
+        value, gradient = old.quadratic(centre)
+        gradient = gradient + sum(chain.tilt for chain in self.chains) / len(x)
         picks = x[np.linspace(len(x) - 1, 0, 8, endpoint=False).astype(int)]
-        gram = np.mean([self.likelihood.gram(point) for point in picks], axis=0)
-        quadratic = Quadratic(centre, value, slope, gram)
+        hessian = np.mean([self.likelihood.hessian(point) for point in picks], axis=0)
+        quadratic = Quadratic(centre, value, gradient, hessian)
         self._refer_to(quadratic, self.hyper)
         new = self.kernel.mixture
 
         def moved(chain: Chain) -> Chain:
-            apart = np.square(new.hypers - old.hypers[chain.state.node]).sum(axis=1)
+            apart = np.square(new.nodes.hypers - old.nodes.hypers[chain.state.node]).sum(axis=1)
             node = int(apart.argmin())
             state = self.kernel.state(node, new.whiten(node, chain.state.x))
             return replace(chain, state=state, gradients=chain.gradients + 1)

@@ -2,8 +2,8 @@
 
 Readings are nearly linear in f, but f = link(F) is not linear in F. Where other unknowns must
 follow f closely, the posterior is a thin, bent sheet. So let them follow by construction:
-x = y - response @ bend(F), where bend is what the link adds to its tangent. F itself is left
-alone, so the Jacobian's determinant is one and the posterior of x is unchanged.
+x = y - response @ curvature(F), where curvature is what the link adds to its tangent. F itself is
+left alone, so the Jacobian's determinant is one and the posterior of x is unchanged.
 """
 
 from dataclasses import dataclass
@@ -11,58 +11,72 @@ from functools import cached_property
 
 import numpy as np
 
-from fempde.arrays import Array
-from fempde.bayes.gaussian import Likelihood
+from fempde.arrays import Array, Indices
+from fempde.bayes.gaussian import Likelihood, Marginal
 from fempde.bayes.links import Link
 
 
 @dataclass(frozen=True, eq=False)
-class Sheared:
-    """The likelihood of y under the prior of x. The coefficients of F come last."""
+class Shear:
+    """For one field F."""
 
-    likelihood: Likelihood
     link: Link
-    table: Array  # the modes of F at some points
-    centre: Array  # the coefficients of F at which the link's tangent is taken
-    response: Array  # (other coordinate, mode): how a mode of f moves the others' best fit
-    mean: Array  # of the others' prior
-    variance: Array
+    indices: Indices  # of its coefficients
+    table: Array  # its modes at some points
+    centre: Array  # the coefficients at which the link's tangent is taken
+    response: Array  # (coordinate, mode): how a mode of f moves the best fit of those that follow
 
-    def position(self, y: Array) -> Array:
-        """x, for y along the last axis."""
-        count = len(self.response)
-        F = y[..., count:] @ self.table
-        at_centre, value, slope = self._tangent
-        bend = self.link(F) - value - slope * (F - at_centre)
-        moved = y[..., :count] - bend @ self._projection @ self.response.T
-        return np.concatenate([moved, y[..., count:]], axis=-1)
+    def shift(self, y: Array) -> Array:
+        """x - y, for y along the last axis."""
+        F, (at_centre, value, derivative) = y[..., self.indices] @ self.table, self._tangent
+        curvature = self.link(F) - value - derivative * (F - at_centre)
+        return -curvature @ self._projection @ self.response.T
 
-    def misfit(self, y: Array) -> tuple[float, Array]:
-        x, count = self.position(y), len(self.response)
-        value, slope = self.likelihood.misfit(x)
-        now, before = x[:count] - self.mean, y[:count] - self.mean
-        pull = slope[:count] + now / self.variance
-        through_bend = self._bend_slope(y) * (self._projection @ (pull @ self.response))
-        gradient = np.r_[pull - before / self.variance, slope[count:] - self.table @ through_bend]
-        return value + float((now - before) @ ((now + before) / self.variance)) / 2, gradient
-
-    def gram(self, y: Array) -> Array:
-        count, change = len(self.response), np.eye(len(y))
-        change[:count, count:] = (
-            -self.response @ (self.table * self._bend_slope(y) @ self._projection).T
-        )
-        prior = np.diag(np.r_[1 / self.variance, np.zeros(len(self.table))])
-        return change.T @ (self.likelihood.gram(self.position(y)) + prior) @ change - prior
-
-    def _bend_slope(self, y: Array) -> Array:
-        return self.link.slope(y[len(self.response) :] @ self.table) - self._tangent[2]
-
-    @cached_property
-    def _tangent(self) -> tuple[Array, Array, Array]:
-        F = self.centre @ self.table
-        return F, self.link(F), self.link.slope(F)
+    def adjoint(self, y: Array, weights: Array) -> Array:
+        """The gradient of weights . shift in F's coefficients, for weights along the last axis."""
+        change = self._tangent[2] - self.link.derivative(y[self.indices] @ self.table)
+        return (weights @ self.response @ self._projection.T * change) @ self.table.T
 
     @cached_property
     def _projection(self) -> Array:
         """From values at the points to coefficients of the modes."""
-        return np.linalg.pinv(self.table, rcond=1e-3)
+        return np.linalg.pinv(self.table[: self.response.shape[1]], rcond=1e-3)
+
+    @cached_property
+    def _tangent(self) -> tuple[Array, Array, Array]:
+        F = self.centre @ self.table
+        return F, self.link(F), self.link.derivative(F)
+
+
+@dataclass(frozen=True, eq=False)
+class Sheared:
+    """The likelihood of y under the prior of x. The prior of those that follow must be fixed."""
+
+    likelihood: Likelihood
+    shears: list[Shear]
+    mean: Array
+    variance: Array
+
+    @property
+    def linear(self) -> Indices:
+        return self.likelihood.linear
+
+    def position(self, y: Array) -> Array:
+        """x, for y along the last axis."""
+        return y + sum(shear.shift(y) for shear in self.shears)
+
+    def misfit(self, y: Array, marginal: Marginal | None = None) -> tuple[float, Array]:
+        x = self.position(y)
+        value, gradient = self.likelihood.misfit(x, marginal)
+        pull = gradient + (x - self.mean) / self.variance
+        gradient = gradient + (x - y) / self.variance
+        for shear in self.shears:
+            gradient[shear.indices] += shear.adjoint(y, pull)
+        return value + float((x - y) @ ((x + y - 2 * self.mean) / self.variance)) / 2, gradient
+
+    def hessian(self, y: Array) -> Array:
+        change = np.eye(len(y))
+        for shear in self.shears:
+            change[:, shear.indices] += shear.adjoint(y, np.eye(len(y)))
+        prior = np.diag(1 / self.variance)
+        return change.T @ (self.likelihood.hessian(self.position(y)) + prior) @ change - prior

@@ -1,171 +1,205 @@
-"""The result of a fit, from its mode and its draws."""
+"""The result of a fit, from its MAP estimate and its draws."""
 
-import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fempde.arrays import Array
-from fempde.bayes.diffusivity import Diffusivity
 from fempde.bayes.estimate import Estimate
-from fempde.bayes.links import Softplus
-from fempde.inference import checks
-from fempde.inference.growth import GREATEST_BIAS, unresolved
-from fempde.inference.mode import Mode
-from fempde.inference.posterior import Draws
+from fempde.inference.budget import error_budget, shares_of_variance
+from fempde.inference.checks import checks
+from fempde.inference.draws import Draws
+from fempde.inference.estimate import MapEstimate
+from fempde.inference.fitted import fitted_absorption, fitted_instrument
+from fempde.inference.identifiability import identifiability
+from fempde.inference.pooling import Scatter
 from fempde.inference.prediction import Predictor
-from fempde.inference.search import Stage
-from fempde.model.noise import typical_gap
-from fempde.pde.modes import laplace_modes
-from fempde.pde.space import Space
-from fempde.results.absorption import AbsorptionPosterior
-from fempde.results.fit import FitResult, NoiseEstimate
+from fempde.inference.stage import Stage
+from fempde.results.findings import Challenge, Uncertainty
+from fempde.results.fit import FitResult
 from fempde.runtime.ranks import generator
 
-DOUBTFUL_BIAS = 0.5  # in sd of theta
+# Doubts that explain all the rest come before the causes, and mere symptoms after them.
+CAUSE = 1
+RANKS = {"wild readings": 0, "constant f": 0, "prior": 0, "noise": 2, "drift": 2, "room": 2}
+NOTABLE_WIDENING = 0.09  # of a target's variance
+WIDENED = {
+    "timing": "The boundary jumps between two readings. Not knowing just when has widened the "
+    "interval: readings closer in time would narrow it.",
+    "disagreement": "Parts of the readings disagree on the estimate by more than their noise "
+    "allows. The interval has been widened to match their scatter.",
+}
 
 
 def conclude(
-    mode: Mode, stage: Stage, draws: Draws, *, began: float, seed: int, settings: dict[str, Any]
+    estimate: MapEstimate, stage: Stage, draws: Draws, seed: int, **given: Any
 ) -> FitResult:
-    model, experiment, law = mode.model, mode.model.experiment, mode.model.theta
+    """What belongs to one run, such as f and the readings, is the first's."""
+    run, targets = estimate.runs[0], estimate.model.targets
     assert stage.bias is not None
-    bias = stage.bias + draws.bias
-    thetas, values = (
-        law(z + draws.blur * generator(seed, 3).standard_normal(z.shape))
-        if isinstance(law, Diffusivity)
-        else np.full(z.shape, law)
-        for z in (draws.x[..., 0], draws.first)
-    )
-    absorption = _absorption(mode, draws)
-    fitted, offsets = _fitted(mode)
-    residuals = experiment.readings.values - fitted - offsets[experiment.readings.sensor_index]
-    unidentified = checks.identifiability(mode, values)
-    remarks = _remarks(mode, stage, draws, residuals, unidentified, bias)
+    biases = (stage.bias + draws.bias) * estimate.sd / np.sqrt(estimate.scales[1].variance)
+    bias = float(biases[np.abs(biases).argmax()])
+    parameters, chains = _parameters(estimate, draws, seed)
+    unidentified = identifiability(estimate, draws.coordinates)
+    challenges = (*stage.challenges, *checks(estimate, stage, bias))
+    doubts, notes = _remarks(estimate, stage, draws, challenges, unidentified)
+    absorption, direction, hypers = fitted_absorption(estimate, draws)
+    if "D" in chains:
+        chains = {"theta": 2 * chains.pop("D"), **chains}
     return FitResult(
-        method=settings["method"],
-        theta=Estimate(values),
+        method=given["settings"]["method"],
+        parameters=parameters,
         absorption=absorption,
-        draws={"theta": thetas, **_hyperparameters(mode, draws)},
+        draws=chains | hypers,
         ess=draws.diagnostics.ess if draws.diagnostics else None,
         rhat=draws.diagnostics.rhat if draws.diagnostics else None,
         gradients=draws.gradients,
         acceptance=draws.acceptance,
         failures=draws.failures,
-        unknowns=model.space.unknowns,
-        degree=model.space.degree,
-        cells=len(model.space.mesh.cells),
+        unknowns=run.space.unknowns,
+        degree=run.space.degree,
+        cells=len(run.space.mesh.cells),
         modes=0 if absorption is None else len(absorption.basis),
         mesh_bias=bias,
         identifiable=not unidentified,
-        noise=_noise(mode),
-        budget=checks.error_budget(mode),
-        least_favourable_direction=_least_favourable_direction(mode, absorption),
-        observations=experiment.readings,
-        fitted=fitted,
-        offsets=offsets,
-        predictor=Predictor(model, draws.x.reshape(-1, len(mode.x))),
-        doubts=tuple(sentence for sentence, grave in remarks if grave),
-        notes=tuple(sentence for sentence, grave in remarks if not grave),
+        budget=error_budget(estimate),
+        uncertainty=_uncertainty(estimate, stage, draws, parameters, biases) if targets else None,
+        challenges=challenges,
+        log_evidence=estimate.log_evidence,
+        least_favourable_direction=direction,
+        observations=run.experiment.readings,
+        **fitted_instrument(estimate),
+        predictor=Predictor(
+            run, draws.x.reshape(-1, len(estimate.x))[:, estimate.model.indices[0][: run.split]]
+        ),
+        doubts=doubts,
+        notes=notes,
         seed=seed,
-        settings=settings,
-        seconds=time.perf_counter() - began,
+        **given,
     )
+
+
+def pooled(result: FitResult, runs: list[FitResult], scattered: dict[str, Scatter]) -> FitResult:
+    """A result for several runs, with each one's own, and widened where they scatter."""
+    parameters, draws, notes = dict(result.parameters), dict(result.draws), list(result.notes)
+    for name, scatter in scattered.items():
+        parameters[name] = shared = scatter.pooled()
+        key, unit = ("theta", 2) if name == "D" else (name, 1)
+        shape = next(iter(draws.values())).shape
+        draws[key] = unit * generator(result.seed or 0, 4).choice(shared.samples, shape)
+        notes.append(
+            f"The runs' own values of {name} scatter by {scatter.between_sd:.2g}, more than their "
+            "intervals allow. The shared interval has been widened, and is for their mean."
+        )
+    uncertainty, between = result.uncertainty, 0.0
+    if (
+        uncertainty is not None
+        and (name := uncertainty.target.partition(" of run ")[0]) in scattered
+    ):
+        within = float(
+            np.sum(
+                1
+                / np.array([each.parameters[name].sd for each in runs if name in each.parameters])
+                ** 2
+            )
+            ** -0.5
+        )
+        sources = {
+            "within runs": within,
+            "between runs": max(parameters[name].sd ** 2 - within**2, 0) ** 0.5,
+        }
+        uncertainty, between = Uncertainty(name, sources, {}), scattered[name].between_sd
+    return replace(
+        result,
+        parameters=dict(sorted(parameters.items(), key=lambda each: each[0] != "D")),
+        draws=draws,
+        notes=tuple(notes),
+        runs=tuple(runs),
+        between_runs_sd=between,
+        uncertainty=uncertainty,
+        budget=None if "D" in scattered else result.budget,
+    )
+
+
+def label(estimate: MapEstimate, k: int) -> str:
+    """Of target k among the parameters."""
+    target = estimate.model.targets[k]
+    shared = target.run is None or len(estimate.runs) == 1
+    return target.name if shared else f"{target.name} of run {(target.run or 0) + 1}"
+
+
+def _parameters(
+    estimate: MapEstimate, draws: Draws, seed: int
+) -> tuple[dict[str, Estimate], dict[str, Array]]:
+    """Each number's posterior, and its draws by (chain, draw)."""
+    rng, shape = generator(seed, 3), draws.x.shape[:2]
+    further = np.sqrt(sum(draws.widening.values(), 0 * estimate.sd))
+    laws = estimate.runs[0].laws
+    chains = {name: np.full(shape, law) for name, law in laws.items() if isinstance(law, float)}
+    parameters = {name: Estimate(values) for name, values in chains.items()}
+    for k, target in enumerate(estimate.model.targets):
+        z, own = draws.x[..., target.index], draws.coordinates[k]
+        z = z + further[k] * rng.standard_normal(shape)
+        own = z if own.shape == shape else own + further[k] * rng.standard_normal(own.shape)
+        chains[label(estimate, k)] = target.number(z)
+        parameters[label(estimate, k)] = Estimate(target.number(own))
+    return parameters, chains
 
 
 def _remarks(
-    mode: Mode, stage: Stage, draws: Draws, residuals: Array, unidentified: list[str], bias: float
-) -> list[tuple[str, bool]]:
-    """Each sentence that the user should read, and whether it is a reason for doubt."""
-    experiment = mode.model.experiment
-    doubts = [*unidentified, *checks.misfit(mode), *draws.doubts]
-    notes = [*experiment.readings.notes, *experiment.domain.mesh().notes]
-    if abs(bias) > GREATEST_BIAS:
-        (doubts if abs(bias) > DOUBTFUL_BIAS else notes).append(_about_mesh(mode, bias))
-    if not doubts and (fields := unresolved(mode)):
-        doubts.append(
-            f"theta still depends on detail in {' and in '.join(fields)}, for which the model has "
-            "no more room. Fit a shorter record, state more of the problem, or free the mesh."
-        )
-    if not stage.settled and draws.diagnostics is None:
+    estimate: MapEstimate,
+    stage: Stage,
+    draws: Draws,
+    challenges: tuple[Challenge, ...],
+    unidentified: list[str],
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The doubts and the notes."""
+
+    def said(each: Challenge) -> str:
+        return f"Run {each.run}: " * (each.run is not None) + (each.sentence or "")
+
+    doubted = {each: RANKS.get(each.name, CAUSE) for each in challenges if each.outcome == "doubt"}
+    ordered = sorted(doubted, key=doubted.__getitem__)
+    first = [each for each in ordered if doubted[each] < CAUSE]
+    causes = [each for each in ordered if doubted[each] == CAUSE]
+    # A symptom is named only if nothing explains it.
+    doubts = [*map(said, first), *unidentified, *map(said, causes * (not first))]
+    doubts = doubts or [*map(said, ordered), *draws.doubts]
+    if not (doubts or stage.settled or draws.diagnostics):
         doubts.append("The search for the posterior's mode did not settle. Use the sampler.")
-    if draws.blur > 0.3 * np.sqrt(mode.law.variance[0]):
-        notes.append(
-            "The boundary jumps between two readings. Not knowing just when has widened the "
-            "interval: readings closer in time would narrow it."
-        )
-    if experiment.bins is not None:
-        bins, sensors = experiment.bins.shape
-        notes.append(f"The {sensors:,} sensors were averaged into {bins:,} bins, as was the model.")
-    far = checks.outliers(mode, residuals)  # first, since a wild reading explains all the rest
-    return [*([far] if far else []), *((s, True) for s in doubts), *((s, False) for s in notes)]
+    notes = [said(each) for each in challenges if each.sentence and each.outcome != "doubt"]
+    for experiment in (run.experiment for run in estimate.runs):
+        notes += [*experiment.readings.notes, *experiment.domain.mesh().notes]
+        if experiment.means is not None and not experiment.has_regions:
+            bins, sensors = experiment.means.shape
+            notes.append(
+                f"The {sensors:,} sensors were averaged into {bins:,} bins, as was the model."
+            )
+    variance = estimate.scales[1].variance
+    notes += [
+        WIDENED[cause]
+        for cause, further in draws.widening.items()
+        if (further / variance).max() > NOTABLE_WIDENING
+    ]
+    return tuple(doubts), tuple(dict.fromkeys(notes))
 
 
-def _about_mesh(mode: Mode, bias: float) -> str:
-    domain = mode.model.experiment.domain
-    remedy = (
-        "Leave `cells` and `degree` out, or raise them."
-        if domain.cells or domain.degree
-        else "Automatic refinement has reached its limit: pin a finer mesh."
-    )
-    return f"The mesh is too coarse: it moves theta by {bias:.2g} sd. {remedy}"
-
-
-def _absorption(mode: Mode, draws: Draws) -> AbsorptionPosterior | None:
-    model = mode.model
-    if not model.plan.modes:
-        return None
-    assert isinstance(model.link, Softplus)
-    space, basis = model.space, model.table(model.plan.modes)
-    if space.comm.size > 1:
-        space = Space(space.mesh, min(space.degree, 1 if space.unknowns > 100_000 else 4))
-        basis = laplace_modes(model.experiment.domain, model.plan.modes)(space.nodes)
-    coefficients = np.ascontiguousarray(draws.x[..., model.places["absorption"]])
-    return AbsorptionPosterior(
-        space, basis, coefficients, model.link, checks.absorption_varies(mode)
-    )
-
-
-def _hyperparameters(mode: Mode, draws: Draws) -> dict[str, Array]:
-    stated, model = mode.model.stated, mode.model
-    if model.plan.modes < 2 or stated.kind != "learned":
-        return {}
-    units = {"amplitude": model.link.scale, "length": 1.0}
-    learned = [name for name in units if getattr(stated, name) is None]
-    return {name: units[name] * np.exp(draws.hypers[..., k]) for k, name in enumerate(learned)}
-
-
-def _least_favourable_direction(mode: Mode, absorption: AbsorptionPosterior | None) -> Array | None:
-    """Along the posterior's ridge f falls by this much for each unit that theta rises."""
-    if absorption is None or not isinstance(theta := mode.model.theta, Diffusivity):
-        return None
-    column, place = mode.law.first_column, mode.model.places["absorption"]
-    F, dF = mode.x[place] @ absorption.basis, column[place] @ absorption.basis
-    return -absorption.link.slope(F) * dF / (column[0] * theta.slope(mode.x[0]) + 1e-300)
-
-
-def _noise(mode: Mode) -> NoiseEstimate:
-    experiment, noise = mode.model.experiment, mode.noise
-    raw, time = experiment.raw, noise.correlation_time
-    stated = raw.noise if raw.sd is None else float(np.sqrt(np.mean(raw.sd**2)))
-    lag_one = float(np.exp(-typical_gap(experiment.panels) / time)) if time else 0.0
-    return NoiseEstimate(
-        experiment.learns_noise, stated or noise.sd, time, lag_one, noise.offset_sd
-    )
-
-
-def _fitted(mode: Mode) -> tuple[Array, Array]:
-    """The prediction of each reading at the mode, and the posterior mean of each offset."""
-    experiment, likelihood, noise = mode.model.experiment, mode.likelihood, mode.noise
-    evaluation = mode.model.forward(mode.x)
-    fitted, offsets = np.empty(len(experiment.readings)), np.empty(len(experiment.readings.sensors))
-    every = (
-        likelihood.data,
-        likelihood.series(evaluation.amplitudes),
-        likelihood.residuals(evaluation),
-    )
-    for part, series, residual in zip(*every):
-        fitted[part.panel.readings] = series + experiment.equation.ambient
-        share = noise.offset_sd**2 * np.sqrt(part.lengths) * noise.mean_precision(part.lengths)
-        offsets[part.panel.sensors] = -share * residual[0] / part.panel.scales[:, 0]
-    return fitted, offsets
+def _uncertainty(
+    estimate: MapEstimate,
+    stage: Stage,
+    draws: Draws,
+    parameters: dict[str, Estimate],
+    biases: Array,
+) -> Uncertainty:
+    targets = estimate.model.targets
+    k = min(range(len(targets)), key=lambda k: targets[k].name != "D")
+    own = float(np.var(draws.coordinates[k]))
+    variances = {name: own * share for name, share in shares_of_variance(estimate, k).items()}
+    variances |= {cause: each[k] for cause, each in draws.widening.items() if each[k]}
+    sd = parameters[label(estimate, k)].sd
+    sources = {name: sd * (v / sum(variances.values())) ** 0.5 for name, v in variances.items()}
+    sensitivities = dict(stage.sensitivities)
+    if targets[k].name in estimate.runs[0].experiment.diffusivities:
+        sensitivities["all lengths"] = 2.0  # by its dimensions
+    return Uncertainty(label(estimate, k), sources | {"mesh": abs(biases[k]) * sd}, sensitivities)

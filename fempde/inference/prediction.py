@@ -8,7 +8,8 @@ from numba import njit
 
 from fempde.arrays import Array, Indices
 from fempde.errors import InputError
-from fempde.model.model import Model
+from fempde.model.experiment import digest
+from fempde.model.run import Run
 from fempde.model.sensors import Sensors
 from fempde.pde.spacetime import as_points, since
 from fempde.results.fit import Prediction
@@ -21,18 +22,18 @@ EARLY = 0.01  # of the record. Such times need a longer series, which the others
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    model: Model
-    draws: Array  # (draw, coordinate)
+    run: Run
+    draws: Array  # (draw, coordinate of its forward map)
 
     def __call__(self, points: Array, times: Array, level: float, paired: bool) -> Prediction:
         """For each pair of a point and a time, or else by (time, point)."""
-        experiment, plan = self.model.experiment, self.model.plan
+        experiment, plan = self.run.experiment, self.run.plan
         x = as_points(points, len(experiment.domain.bounds))
         if paired and len(x) != len(times):
             raise InputError(f"there are {len(x)} points but {len(times)} times")
         if not len(x):
             raise InputError("there must be at least one point")
-        self.model.space.mesh.locate(x)  # so that a refusal counts the points in the order given
+        self.run.space.mesh.locate(x)  # so that a refusal counts the points in the order given
         x, place = np.unique(x, axis=0, return_inverse=True)
         distinct, which = since(experiment.equation.start, times)
         if plan.shapes and distinct[-1] > experiment.span * (1 + 1e-9):
@@ -40,32 +41,29 @@ class Predictor:
                 "the boundary values were inferred, so u cannot be predicted after the last "
                 f"reading, t = {experiment.readings.times[-1]:g}"
             )
-        model = self.model.under(replace(plan, digits=plan.digits + 2))
+        run = self.run.under(replace(plan, digits=plan.digits + 2))
         which, place = np.broadcast_arrays(which if paired else which[:, None], place)
         summaries = np.empty((4, place.size))
         # The start, where only sensors see u0 itself; early times; and the rest.
         age = np.searchsorted([0, EARLY * experiment.span], distinct)
         for batch in _batches(place.ravel(), age[which].ravel()):
-            u = self._drawn(model, x, distinct, place.flat[batch], which.flat[batch])
+            u = self._drawn(run, x, distinct, place.flat[batch], which.flat[batch])
             summaries[:2, batch] = u.mean(axis=0), u.std(axis=0)
             tails = [(1 - level) / 2, (1 + level) / 2]
             summaries[2:, batch] = np.quantile(u, tails, axis=0, overwrite_input=True)
         return Prediction(*summaries.reshape(4, *place.shape))
 
-    def _drawn(self, model: Model, x: Array, times: Array, place: Indices, which: Indices) -> Array:
+    def _drawn(self, run: Run, x: Array, times: Array, place: Indices, which: Indices) -> Array:
         """u(x[place[k]], times[which[k]]), by (draw, k)."""
         points, place = np.unique(place, return_inverse=True)
         needed, which = np.unique(which, return_inverse=True)
-        x, times, space = x[points], times[needed], model.space
+        x, times, space = x[points], times[needed], run.space
         # Rows with a time and a place each are read from the dofs, and need no sensors.
         scattered = len(times) * len(x) > 10 * len(place)
         seen = x[:1] if scattered else x
-        sensors = Sensors.at(space, space.mesh.locate(seen))
-        later = np.union1d(times[times > 0], model.experiment.span)
-        forward = model.forward_to(sensors, lambda field: field(seen), later)
-        # u itself, not a sensor's reading.
-        perfect = dict.fromkeys(("positions", "drifts"), slice(0, 0))
-        forward = replace(forward, places=forward.places | perfect, drifts=np.zeros(0))
+        sensors = Sensors.of(space.evaluation(*space.mesh.locate(seen)), space.comm)
+        later = np.union1d(times[times > 0], run.experiment.span)
+        forward = run.forward_to(sensors, lambda field: field(seen), later, digest(seen))
         histories = forward.histories(times)
         some = self.draws[np.unique(np.linspace(0, len(self.draws) - 1, DRAWS).astype(int))]
         u: Array = np.zeros((len(some), len(place)))
@@ -79,7 +77,7 @@ class Predictor:
         else:
             for values, draw in zip(u, some):
                 values[:] = (histories @ forward(draw).amplitudes)[which, place]
-        u += model.experiment.equation.ambient
+        u += run.experiment.equation.ambient
         return u
 
 

@@ -9,12 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fempde.arrays import Array
-from fempde.bayes.gaussian import Quadratic
+from fempde.arrays import Array, Indices
+from fempde.bayes.gaussian import Marginal, Quadratic, remainder
+from fempde.inference.estimate import MapEstimate
 from fempde.inference.growth import Bias
-from fempde.inference.mode import Mode
-from fempde.model.forward import AbsorptionField
-from fempde.model.likelihood import ReadingsLikelihood
+from fempde.model.likelihood import RunLikelihood
+from fempde.model.model import JointLikelihood
+from fempde.model.unknowns import AbsorptionField, KnownAbsorption
 from fempde.pde.reduced import ReducedSystem, extended
 from fempde.runtime.ranks import generator
 
@@ -27,89 +28,108 @@ GREATEST_MISS = 0.5  # the sd over draws of the error in the log-likelihood
 
 @dataclass(frozen=True, eq=False)
 class Surrogate:
-    reduced: ReadingsLikelihood
-    correction: Quadratic
+    """`full` and `own` are the quadratic models of the full likelihood and of the reduced one."""
+
+    reduced: JointLikelihood
+    full: Quadratic
+    own: Quadratic
 
     @staticmethod
-    def about(mode: Mode, correction: Quadratic | None = None) -> "Surrogate":
-        reduced = _reduced(mode)
-        if correction is None:
-            full, (value, slope) = mode.quadratic, reduced.misfit(mode.x)
-            gram = full.gram - reduced.gram(mode.jacobian.point)
-            correction = Quadratic(mode.x, full.value - value, full.slope - slope, gram)
-        return Surrogate(reduced, correction)
+    def about(
+        estimate: MapEstimate, full: Quadratic | None = None, own: Quadratic | None = None
+    ) -> "Surrogate":
+        parts = [
+            _reduced(part, estimate.own(r)) for r, part in enumerate(estimate.likelihood.parts)
+        ]
+        reduced = replace(estimate.likelihood, parts=parts)
+        if own is None:
+            point = estimate.x.copy()
+            for indices, jacobian in zip(estimate.model.indices, estimate.jacobians):
+                point[indices] = jacobian.source.point
+            own = Quadratic(estimate.x, *reduced.misfit(estimate.x), reduced.hessian(point))
+        return Surrogate(reduced, full or estimate.quadratic, own)
 
-    def misfit(self, x: Array) -> tuple[float, Array]:
-        (value, slope), (more, tilt) = self.reduced.misfit(x), self.correction(x)
-        return value + more, slope + tilt
+    @property
+    def linear(self) -> Indices:
+        return self.reduced.linear
 
-    def gram(self, x: Array) -> Array:
-        gram = self.reduced.gram(x) + self.correction.gram
-        scale = np.sqrt(np.abs(np.diagonal(gram)) + 1e-300)
-        strengths, axes = np.linalg.eigh(gram / np.outer(scale, scale))
+    def misfit(self, x: Array, marginal: Marginal | None = None) -> tuple[float, Array]:
+        value, gradient = remainder(self.reduced, self.own, x, marginal)
+        model = self.full(x, marginal)
+        return value + model[0], gradient + model[1]
+
+    def hessian(self, x: Array) -> Array:
+        hessian = self.reduced.hessian(x) + self.full.hessian - self.own.hessian
+        scale = np.sqrt(np.abs(np.diagonal(hessian)) + 1e-300)
+        strengths, axes = np.linalg.eigh(hessian / np.outer(scale, scale))
         root = scale[:, None] * axes * np.sqrt(np.maximum(strengths, 0))
         return root @ root.T
 
-    def calibrated(self, mode: Mode, draws: Array) -> "Surrogate":
+    def calibrated(self, estimate: MapEstimate, draws: Array) -> "Surrogate":
         """With the full model's mean gradient over these draws, and so nearly its mean."""
-        tilt = self._misses(mode, draws)[:, 1:].mean(axis=0)
-        return replace(
-            self, correction=replace(self.correction, slope=self.correction.slope + tilt)
-        )
+        tilt = self._misses(estimate, draws)[:, 1:].mean(axis=0)
+        return replace(self, full=replace(self.full, gradient=self.full.gradient + tilt))
 
-    def bias(self, mode: Mode, draws: Array) -> float | None:
-        """In sd of theta, from the full model at other draws. None if it is not to be trusted."""
-        misses = self._misses(mode, draws)
+    def bias(self, estimate: MapEstimate, draws: Array) -> Array | None:
+        """In sd of each target, from the full model at other draws. None if it is not to serve."""
+        misses = self._misses(estimate, draws)
         if not misses[:, 0].std() < GREATEST_MISS:
             return None
-        bias = Bias.of(mode, 0, misses[:, 1:].mean(axis=0))
-        return bias.theta if bias.within(0.5) else None
+        bias = Bias.of(estimate, 0, misses[:, 1:].mean(axis=0))
+        return bias.targets if bias.within(0.5) else None
 
-    def _misses(self, mode: Mode, draws: Array) -> Array:
+    def _misses(self, estimate: MapEstimate, draws: Array) -> Array:
         def miss(x: Array) -> Array:
-            (value, slope), (own, own_slope) = mode.likelihood.misfit(x), self.misfit(x)
-            return np.r_[value - own, slope - own_slope]
+            (value, gradient), own = estimate.likelihood.misfit(x), self.misfit(x)
+            return np.r_[value - own[0], gradient - own[1]]
 
-        return np.array(mode.model.groups.map(miss, draws))
+        return np.array(estimate.model.groups.map(miss, draws))
 
 
-def worth_reducing(mode: Mode, *, many: bool) -> bool:
-    space, plan = mode.model.space, mode.model.plan
+def worth_reducing(estimate: MapEstimate, *, many: bool) -> bool:
     fewest = FEWEST_UNKNOWNS * (1 if many else 10)
-    fits = fewest <= space.unknowns <= MOST_PROJECTED and space.comm.size == 1
-    return fits and plan.initial_modes <= min(MOST_INITIAL_MODES, space.unknowns / 8)
+    return all(
+        fewest <= run.space.unknowns <= MOST_PROJECTED
+        and run.space.comm.size == 1
+        and run.plan.initial_modes <= min(MOST_INITIAL_MODES, run.space.unknowns / 8)
+        for run in estimate.runs
+    )
 
 
 def checked_surrogate(
-    mode: Mode, position: Callable[[Array], Array]
-) -> tuple[Surrogate | None, float]:
+    estimate: MapEstimate, position: Callable[[Array], Array]
+) -> tuple[Surrogate | None, Array]:
     """A surrogate that agrees with the full model at `position` of some draws, and its bias."""
-    halves = generator(0).standard_normal((2, 4, len(mode.x))) @ mode.law.root.T
-    some, others = position(mode.x + np.hstack([halves, -halves]))
+    halves = generator(0).standard_normal((2, 4, len(estimate.x))) @ estimate.law.root.T
+    some, others = position(estimate.x + np.hstack([halves, -halves]))
     while True:
-        surrogate = Surrogate.about(mode).calibrated(mode, some)
-        if (bias := surrogate.bias(mode, others)) is not None:
+        surrogate = Surrogate.about(estimate).calibrated(estimate, some)
+        if (bias := surrogate.bias(estimate, others)) is not None:
             return surrogate, bias
-        if mode.jacobian.source.model is mode.likelihood.model:
-            return None, 0.0
+        pairs = zip(estimate.jacobians, estimate.runs)
+        if all(jacobian.source.run.plan == run.plan for jacobian, run in pairs):
+            return None, 0 * estimate.sd
         # The curvature came from a coarser mesh, and may be what is at fault.
-        mode = Mode.linearised(mode.model, mode.likelihood, mode.x, mode.hyper)
+        at = estimate.model, estimate.x, estimate.hyper, estimate.noises
+        frozen = [part.frozen for part in estimate.likelihood.parts]
+        estimate = MapEstimate.at(*at, like=estimate.likelihood, frozen=frozen)
 
 
-def _reduced(mode: Mode) -> ReadingsLikelihood:
-    full, forward = mode.model.system, mode.model.forward
-    at_mode = forward(mode.x)
-    trajectory, propagator = at_mode.trajectory, at_mode.propagator
+def _reduced(part: RunLikelihood, x: Array) -> RunLikelihood:
+    full, forward, at_mode = part.run.system, part.forward, part.evaluate(x)
+    trajectory, propagator, count = at_mode.trajectory, at_mode.propagator, len(at_mode.numbers)
     basis = extended(full, np.zeros((0, full.size)), trajectory.vectors, 1e-5)
-    by_theta = trajectory.tangent(np.ones((1, 1)), np.zeros((1, len(at_mode.absorption))))
-    basis = extended(full, basis, by_theta, 1e-2)
+    for direction in np.eye(count):
+        by_number = trajectory.tangent(direction[None], np.zeros((1, len(at_mode.absorption))))
+        basis = extended(full, basis, by_number, 1e-2)
     if len(forward.initial.projected):
         basis = extended(full, basis, forward.initial.projected, 1e-2)
     absorption = forward.absorption
     if isinstance(absorption, AbsorptionField):
         # A change h in f acts like the source -h u, which then diffuses.
-        histories = mode.likelihood.histories[:: 1 + len(mode.likelihood.histories) // 8]
-        size = np.sqrt(np.square(at_mode.states(histories)).mean(axis=0))
+        times = part.run.experiment.times
+        states = at_mode.states(forward.histories(times[:: 1 + len(times) // 8]))
+        size = np.sqrt(np.square(states).mean(axis=0))
         sources = full.weigh(absorption.modes[:MOST_RESPONSES] * size)
         basis = extended(full, basis, propagator.solve(sources), 3e-2)
 
@@ -118,7 +138,7 @@ def _reduced(mode: Mode) -> ReadingsLikelihood:
         modes = np.array([full.sample(each)[system.points] for each in absorption.modes])
         absorption = replace(absorption, modes=modes)
     else:
-        absorption = absorption[system.points]
+        absorption = KnownAbsorption(absorption.values[system.points])
     small = replace(
         forward,
         system=system,
@@ -127,4 +147,4 @@ def _reduced(mode: Mode) -> ReadingsLikelihood:
         absorption=absorption,
         initial=replace(forward.initial, projected=system.coefficients(forward.initial.projected)),
     )
-    return replace(mode.likelihood, model=small)
+    return replace(part, forward=small)

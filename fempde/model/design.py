@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,8 +12,7 @@ from fempde.arrays import Array
 from fempde.domain.domain import Domain
 from fempde.errors import InputError
 from fempde.inputs.observations import Observations
-from fempde.model.noise import Noise, typical_gap
-from fempde.model.series import panels
+from fempde.model.series import panels, typical_gap
 from fempde.pde.quadrature import over_cells, over_time
 from fempde.pde.spacetime import as_points
 
@@ -22,23 +22,54 @@ MOST_READINGS = 50_000_000
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """An experiment without its values. Make one with `white_noise`, `readings` or `grid`."""
+    """An experiment without its values. Make one with `white_noise`, `readings` or `grid`.
+
+    The last two take these errors of the instrument, which are all 0 by default.
+
+    Attributes:
+        noise: The sd of one reading.
+        correlation: Of the noise between consecutive readings of a sensor, at the median step.
+        relative_noise: A further sd in proportion to the reading, added in quadrature.
+        offset_sd: The sd of each sensor's offset.
+        gain_sd: The sd of its gain about one, which multiplies u less the ambient level.
+        lag_sd: The root mean square of its response time.
+        position_sd: The sd of its true position about the stated one, along each axis.
+        shared_sd: The sd of an error that all the sensors share.
+        shared_correlation: That error's, as `correlation` is the noise's.
+    """
 
     n: float | None = None
     sensors: Array | int | None = None
     times: Array | int | None = None
     paired: bool = False  # one time for each point, and not every time at every sensor
     noise: float | None = None
-    correlation: float = 0.0  # between consecutive readings of a sensor, at the median step
+    correlation: float = 0.0
     offset_sd: float = 0.0
     describe: Callable[[int], str] | None = None
+    gain_sd: float = 0.0
+    lag_sd: float = 0.0
+    position_sd: float = 0.0
+    shared_sd: float = 0.0
+    shared_correlation: float = 0.0
+    relative_noise: float = 0.0
 
     def __post_init__(self) -> None:
         name, size = ("n", self.n) if self.sensors is None else ("noise", self.noise)
         if size is None or not 0 < size < np.inf:
             raise InputError(f"the design's {name} must be a positive number, not {size}")
-        if not (0 <= self.correlation < 1 and 0 <= self.offset_sd < np.inf):
-            raise InputError("the design needs a correlation in [0, 1) and an offset_sd >= 0")
+        for name in ("correlation", "shared_correlation"):
+            if not 0 <= (value := getattr(self, name)) < 1:
+                raise InputError(f"the design's {name} must be in [0, 1), not {value}")
+        for name in (
+            "offset_sd",
+            "gain_sd",
+            "lag_sd",
+            "position_sd",
+            "shared_sd",
+            "relative_noise",
+        ):
+            if not 0 <= (value := getattr(self, name)) < np.inf:
+                raise InputError(f"the design's {name} must be 0 or positive, not {value}")
 
     @staticmethod
     def white_noise(n: float) -> "Design":
@@ -51,13 +82,11 @@ class Design:
         points: ArrayLike,
         *,
         noise: float,
-        correlation: float = 0.0,
-        offset_sd: float = 0.0,
-        describe: Callable[[int], str] | None = None,
+        **errors: Any,
     ) -> "Design":
-        """One reading for each pair of a time and a point."""
+        """One reading for each pair of a time and a point. `Design` lists the `errors`."""
         x, t = np.asarray(points, dtype=float), np.asarray(times, dtype=float)
-        return Design(None, x, t, True, noise, correlation, offset_sd, describe)
+        return Design(None, x, t, True, noise, **errors)
 
     @staticmethod
     def grid(
@@ -65,15 +94,14 @@ class Design:
         times: ArrayLike,
         *,
         noise: float,
-        correlation: float = 0.0,
-        offset_sd: float = 0.0,
+        **errors: Any,
     ) -> "Design":
         """Every sensor at every time. A count stands for that many a side, or evenly in time."""
         x, t = (
             int(given) if isinstance(given, Integral) else np.asarray(given, dtype=float)
             for given in (sensors, times)
         )
-        return Design(None, x, t, False, noise, correlation, offset_sd)
+        return Design(None, x, t, False, noise, **errors)
 
     def blank(self, domain: Domain, start: float, horizon: float | None) -> Observations:
         """The readings that this design gives, with zeros for their values."""
@@ -96,27 +124,43 @@ class Design:
         blank = Observations.from_arrays(times, x, zeros, noise=self.noise)
         return replace(blank, source="the design", first_rows=None)
 
-    def noise_model(self, blank: Observations) -> Noise:
-        time = 0.0
-        if self.correlation:
-            time = -typical_gap(panels(blank, 0)) / np.log(self.correlation)
-        return Noise(self.noise or 1.0, time if time < np.inf else 0.0, self.offset_sd)
+    def correlation_time(self, blank: Observations) -> float:
+        return _correlation_time(blank, self.correlation)
 
     def corrupt(self, exact: Observations, rng: np.random.Generator) -> Observations:
         """The readings with noise. Its size is stated only if that says all there is to it."""
-        noise = self.noise_model(exact)
-        errors = rng.standard_normal(len(exact))
-        for panel in panels(exact, 0) if noise.correlation_time else []:
-            series, memory = errors[panel.readings], np.exp(-panel.gaps / noise.correlation_time)
-            for k in range(1, series.shape[1]):
-                fresh = np.sqrt(1 - memory[:, k] ** 2) * series[:, k]
-                series[:, k] = memory[:, k] * series[:, k - 1] + fresh
+        errors, time = rng.standard_normal(len(exact)), self.correlation_time(exact)
+        for panel in panels(exact, 0) if time else []:
+            series = _correlated(errors[panel.readings], panel.gaps, time)
             real = np.broadcast_to(panel.weights > 0, series.shape)
             errors[panel.readings[real]] = series[real]
-        errors *= noise.sd if exact.sd is None else exact.sd
-        errors += noise.offset_sd * rng.standard_normal(len(exact.sensors))[exact.sensor_index]
-        plain = not (noise.correlation_time or noise.offset_sd)
+        sd = (self.noise or 1.0) if exact.sd is None else exact.sd
+        errors *= np.hypot(sd, self.relative_noise * exact.values)
+        errors += self.offset_sd * rng.standard_normal(len(exact.sensors))[exact.sensor_index]
+        if self.shared_sd:
+            shared, gaps = (
+                rng.standard_normal((1, len(exact.times))),
+                np.diff(exact.times, prepend=0),
+            )
+            if time := _correlation_time(exact, self.shared_correlation):
+                shared = _correlated(shared, gaps[None], time)
+            errors += self.shared_sd * shared[0, exact.time_index]
+        plain = not (self.correlation or self.offset_sd or self.shared_sd or self.relative_noise)
         return replace(exact, values=exact.values + errors, noise=exact.noise if plain else None)
+
+
+def _correlation_time(blank: Observations, correlation: float) -> float:
+    time = -typical_gap(panels(blank, 0)) / np.log(correlation) if correlation else 0.0
+    return time if time < np.inf else 0.0
+
+
+def _correlated(series: Array, gaps: Array, time: float) -> Array:
+    """Ornstein-Uhlenbeck series of sd one, from independent ones along the last axis."""
+    memory = np.exp(-gaps[:, 1:] / time)
+    for k in range(1, series.shape[1]):
+        fresh = np.sqrt(1 - memory[:, k - 1] ** 2) * series[:, k]
+        series[:, k] = memory[:, k - 1] * series[:, k - 1] + fresh
+    return series
 
 
 def _white_noise(domain: Domain, start: float, span: float, n: float) -> Observations:

@@ -1,19 +1,19 @@
-"""From the unknowns to what each sensor sees, with the tangent and the adjoint.
+"""From the unknowns of one run to what ideal sensors see, with the tangent and the adjoint.
 
 A sensor's series is `histories @ amplitudes[:, sensor]`. The histories are fixed functions of
-time: the Chebyshev coefficients of each known input, the waves of an inferred boundary, the slow
-cosines of the sensors' drifts, and last the indicator of t = 0, when a sensor sees u0 itself.
+time: the Chebyshev coefficients of each stated input, the waves of an inferred boundary, the
+indicator of t = 0, when a sensor sees u0 itself, and last a constant.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fempde.arrays import Array
-from fempde.bayes.diffusivity import Diffusivity
-from fempde.bayes.links import Link
+from fempde.bayes.numbers import Number
 from fempde.model.sensors import Sensors
+from fempde.model.unknowns import AbsorptionField, InitialState, KnownAbsorption, Numbers
 from fempde.pde.boundary_modes import WaveResponse
 from fempde.pde.expansion import Expansion
 from fempde.pde.forcing import Forcing
@@ -22,51 +22,33 @@ from fempde.pde.solvers import SolverFailure
 from fempde.pde.system import System
 from fempde.runtime.ranks import total
 
-
-@dataclass(frozen=True, eq=False)
-class AbsorptionField:
-    """f = link(coefficients @ modes)."""
-
-    modes: Array  # (mode, node)
-    link: Link
-
-
-@dataclass(frozen=True, eq=False)
-class InitialState:
-    """The known part of u0 at the sensors, and the modes of an inferred part."""
-
-    known: Array  # (sensor,)
-    projected: Array  # (mode, dof)
-    seen: Array  # (mode, sensor)
+START, CONSTANT = -2, -1  # among the histories
 
 
 @dataclass(frozen=True, eq=False)
 class ForwardMap:
-    """`places` says where theta, initial, boundary, positions, drifts and absorption stand in x."""
+    """`places` says where numbers, immobile, initial, boundary and absorption stand in x."""
 
     system: System
     forcing: Forcing
     expansion: Expansion
     sensors: Sensors
     places: dict[str, slice]
-    theta: Diffusivity | float
-    absorption: AbsorptionField | Array  # a known f is given at the quadrature points
+    numbers: Numbers
+    ambient: Callable[[Array], tuple[float, Array]]
+    absorption: AbsorptionField | KnownAbsorption
     initial: InitialState
     boundary: WaveResponse | None
-    drifts: Array  # the frequencies of those cosines
+    immobile: Number | None  # the share of u0 that stays where it is
 
     def histories(self, times: Array) -> Array:
         """By (time, function), for sorted times since the start."""
         known = self.expansion.coefficients(self.forcing.response, times).reshape(len(times), -1)
         waves = [self.boundary.histories(times)] if self.boundary else []
         at_start = (times == 0)[:, None]
-        later = np.hstack([known, *waves]) * ~at_start
-        return np.hstack([later, np.sqrt(2) * np.cos(np.outer(times, self.drifts)), at_start])
-
-    @property
-    def absorption_modes(self) -> Array:
-        assert isinstance(self.absorption, AbsorptionField)
-        return self.absorption.modes
+        histories = np.hstack([known, *waves, at_start, np.ones((len(times), 1))])
+        histories[at_start[:, 0], :START] = 0
+        return histories
 
     def __call__(self, x: Array) -> "Evaluation":
         return Evaluation(self, x)
@@ -77,129 +59,130 @@ class Evaluation:
 
     def __init__(self, model: ForwardMap, x: Array) -> None:
         self.model, self.x = model, x
-        self._parts = {name: x[place] for name, place in model.places.items()}
-        theta, absorption, initial = model.theta, model.absorption, self._parts["initial"]
-        self._theta_slope = 0.0
-        if isinstance(theta, Diffusivity):
-            self._theta_slope = theta.slope(x[0])
-            theta = float(theta(x[0]))
-        if isinstance(absorption, AbsorptionField):
-            self._F = model.system.sample(self._parts["absorption"] @ absorption.modes)
-            absorption = absorption.link(self._F)
-            # Without a link, a step may ask for growth faster than the series can follow.
-            if model.system.comm.allreduce(model.expansion.tau * absorption.min(initial=0) < -0.5):
-                raise SolverFailure("f is too far below zero")
-        self.absorption: Array = absorption
-        self.sensors = model.sensors
-        if len(shifts := self._parts["positions"]):
-            self.sensors = self.sensors.moved(shifts.reshape(-1, self.sensors.count))
-        self._known = len(model.forcing.sizes)  # the inputs after these are the boundary's shapes
+        parts = {name: x[place] for name, place in model.places.items()}
+        self.numbers, self._by_numbers = model.numbers(parts["numbers"])
+        self.absorption, self._F = model.absorption(model.system, parts["absorption"])
+        # Without a link, a step may ask for growth faster than the series can follow.
+        if model.system.comm.allreduce(model.expansion.tau * self.absorption.min(initial=0) < -0.5):
+            raise SolverFailure("f is too far below zero")
+        self.stated_inputs = len(model.forcing.sizes)  # those after them are the boundary's shapes
         if model.boundary:
-            self._mixing = model.boundary.mixing(self._parts["boundary"][None])[0]
+            self._mixing = model.boundary.mixing(parts["boundary"])
+        self.propagator = Propagator(model.system, model.expansion, self.numbers, self.absorption)
+        inferred = np.dot(parts["initial"], model.initial.projected)
+        self.trajectory = Trajectory(self.propagator, model.forcing, inferred)
+        self.seen = model.sensors(self.trajectory.vectors)
+        stated, self._start_by_numbers = model.initial.stated(self.numbers)
+        self.start = stated + parts["initial"] @ model.initial.seen
+        self._shift, self._shift_by_numbers = model.ambient(self.numbers)
+        self.immobile = float(model.immobile(parts["immobile"][0])) if model.immobile else 0.0
+        self._mobile = self.mixed(self.seen[None], self.start)[0]
+        self.amplitudes = self.with_immobile(self._mobile.copy())
+        self.amplitudes[CONSTANT] += self._shift
 
-        self.propagator = Propagator(
-            model.system, model.expansion, np.array([theta / 2]), absorption
-        )
-        state = np.dot(initial, model.initial.projected)
-        self.trajectory = Trajectory(self.propagator, model.forcing, state)
-        self._seen = self.sensors(self.trajectory.vectors)
-        self.amplitudes = self._amplitudes(self._seen[None])[0]
-        self.amplitudes[self._drifts] = self._parts["drifts"].reshape(-1, self.sensors.count)
-        self.amplitudes[-1] = model.initial.known + initial @ model.initial.seen
+    @property
+    def initial_field(self) -> Array:
+        """u0 less the ambient level at the nodes. Its projection is zero where u is held."""
+        return self.model.initial.at_nodes(self.numbers, self.x[self.model.places["initial"]])
 
     def states(self, histories: Array) -> Array:
         """u less the ambient level, by (time, dof), for these rows of the histories."""
-        return histories @ self._amplitudes(self.trajectory.vectors[None])[0]
+        vectors = self.trajectory.vectors
+        amplitudes = self.with_immobile(self.mixed(vectors[None], self.initial_field)[0])
+        amplitudes[CONSTANT] += self._shift
+        return histories @ amplitudes
 
     def tangent(self, directions: Array) -> Array:
         """The change in the amplitudes, by (direction, function, sensor)."""
         model, count = self.model, len(directions)
         d = {name: directions[:, place] for name, place in model.places.items()}
-        if d["theta"].any() or d["absorption"].any():
-            dtheta = self._theta_slope * d["theta"].sum(axis=1)
-            seen = self._seen_changing(dtheta, self._dabsorption(d["absorption"]))
+        dnumbers = d["numbers"] @ self._by_numbers
+        if dnumbers.any() or d["absorption"].any():
+            dabsorption = model.absorption.tangent(model.system, self._F, d["absorption"])
+            seen = model.sensors(self.trajectory.tangent(dnumbers, dabsorption)).swapaxes(0, 1)
         else:
-            seen = np.zeros((count, *self._seen.shape))
+            seen = np.zeros((count, *self.seen.shape))
         if d["initial"].any():
             vectors = self.propagator.expand(d["initial"] @ model.initial.projected)
-            seen[:, :, 0] += self.sensors(vectors).swapaxes(0, 1)
-        if d["positions"].any():
-            shifts = d["positions"].reshape(count, -1, self.sensors.count)
-            seen += np.einsum("das,ajis->djis", shifts, self._gradients)
-        change = self._amplitudes(seen)
-        change[:, self._drifts] = d["drifts"].reshape(count, len(model.drifts), self.sensors.count)
-        change[:, -1] = d["initial"] @ model.initial.seen
+            seen[:, :, 0] += model.sensors(vectors).swapaxes(0, 1)
+        dstart = dnumbers @ self._start_by_numbers + d["initial"] @ model.initial.seen
+        change = self.mixed(seen, dstart, shapes=bool(dnumbers.any() or d["absorption"].any()))
         if model.boundary and d["boundary"].any():
-            change[:, self._waves] += model.boundary.mixing(d["boundary"]) @ self._seen_shapes
+            shapes = self.seen[:, self.stated_inputs :]
+            change[:, self._waves] += model.boundary.amplitudes(d["boundary"], shapes)
+        self.with_immobile(change)
+        if model.immobile and d["immobile"].any():
+            change += d["immobile"][:, :, None] * self._by_immobile()
+        change[:, CONSTANT] += (dnumbers @ self._shift_by_numbers)[:, None]
         return change
 
     def tangent_in_absorption(self, fields: Array) -> Array:
         """As `tangent`, for changes of f itself that are given at the nodes."""
-        changes = self.model.system.sample(fields)
-        return self._amplitudes(self._seen_changing(np.zeros(len(fields)), changes))
+        nothing = np.zeros((len(fields), len(self.numbers)))
+        return self.amplitudes_of(
+            self.trajectory.tangent(nothing, self.model.system.sample(fields))
+        )
+
+    def amplitudes_of(self, vectors: Array) -> Array:
+        """As `tangent`, from changes of the vectors by (term, direction, input, dof)."""
+        return self.with_immobile(self.mixed(self.model.sensors(vectors).swapaxes(0, 1)))
 
     def adjoint(self, weights: Array) -> Array:
         """The gradient in x of Sum weights * amplitudes."""
         model, places, gradient = self.model, self.model.places, np.zeros_like(self.x)
-        terms, _, count = self._seen.shape
-        seen = weights[: self._waves.start].reshape(terms, self._known, count)
+        terms, _, count = self.seen.shape
+        mobile = (1 - self.immobile) * weights if self.immobile else weights
+        by_start = mobile[START] + self.immobile * weights[CONSTANT]
+        parts: list[Array] = [mobile[: self._waves.start].reshape(terms, -1, count)]
         if model.boundary:
-            by_waves = weights[self._waves]
-            shapes = (self._mixing.T @ by_waves).reshape(terms, -1, count)
-            seen = np.concatenate([seen, shapes], axis=1)
-        derivatives = self.trajectory.adjoint(self.sensors.transposed(seen))
-        gradient[places["theta"]] = self._theta_slope * derivatives.numbers[0] / 2
-        gradient[places["initial"]] = model.initial.projected @ derivatives.initial
-        if isinstance(model.absorption, AbsorptionField):
-            nodal = model.system.sample_transposed(derivatives.absorption * self._link_slope)
-            gradient[places["absorption"]] = model.absorption.modes @ nodal
+            parts.append((self._mixing.T @ mobile[self._waves]).reshape(terms, -1, count))
+        found = self.trajectory.adjoint(model.sensors.transposed(np.hstack(parts)))
+        gradient[places["numbers"]] = self._by_numbers @ found.numbers
+        gradient[places["initial"]] = model.initial.projected @ found.initial
+        gradient[places["absorption"]] = model.absorption.adjoint(
+            model.system, self._F, found.absorption
+        )
         gradient = total(model.system.comm, gradient)
-        gradient[places["drifts"]] = weights[self._drifts].ravel()
-        gradient[places["initial"]] += model.initial.seen @ weights[-1]
+        gradient[places["numbers"]] += self._by_numbers @ (
+            self._start_by_numbers @ by_start + self._shift_by_numbers * weights[CONSTANT].sum()
+        )
+        gradient[places["initial"]] += model.initial.seen @ by_start
         if model.boundary:
-            by_mixing = by_waves @ self._seen_shapes.T
+            shapes = self.seen[:, self.stated_inputs :].reshape(-1, count)
+            by_mixing = mobile[self._waves] @ shapes.T
             gradient[places["boundary"]] = model.boundary.mixing_transposed(by_mixing)
-        if len(self._parts["positions"]):
-            gradient[places["positions"]] = np.einsum("jis,ajis->as", seen, self._gradients).ravel()
+        if model.immobile:
+            gradient[places["immobile"]] = np.vdot(weights, self._by_immobile())
         return gradient
 
-    def _amplitudes(self, seen: Array) -> Array:
-        """From the vectors at the sensors, by (direction, term, input, sensor)."""
-        count, sensors = len(seen), seen.shape[-1]
-        parts = [seen[:, :, : self._known].reshape(count, -1, sensors)]
-        if self.model.boundary:
-            parts.append(self._mixing @ seen[:, :, self._known :].reshape(count, -1, sensors))
-        parts.append(np.zeros((count, len(self.model.drifts) + 1, sensors)))
-        return np.concatenate(parts, axis=1)
+    def mixed(self, seen: Array, start: Array | float = 0.0, shapes: bool = True) -> Array:
+        """Amplitudes, from the vectors at the sensors by (direction, term, input, sensor).
 
-    def _seen_changing(self, dtheta: Array, dabsorption: Array) -> Array:
-        return self.sensors(self.trajectory.tangent(dtheta[:, None] / 2, dabsorption)).swapaxes(
-            0, 1
-        )
+        `shapes` is false when the inputs of an inferred boundary are known to be zero.
+        """
+        count, sensors, waves = len(seen), seen.shape[-1], self._waves
+        functions = waves.start + (len(self._mixing) if self.model.boundary else 0) + 2
+        amplitudes = np.zeros((count, functions, sensors))
+        amplitudes[:, : waves.start] = seen[:, :, : self.stated_inputs].reshape(count, -1, sensors)
+        if self.model.boundary and shapes:
+            driven = seen[:, :, self.stated_inputs :].reshape(count, -1, sensors)
+            amplitudes[:, waves] = self._mixing @ driven
+        amplitudes[:, START] = start
+        return amplitudes
 
-    def _dabsorption(self, coefficients: Array) -> Array:
-        absorption = self.model.absorption
-        if not isinstance(absorption, AbsorptionField):
-            return np.zeros((len(coefficients), len(absorption)))
-        return self._link_slope * self.model.system.sample(coefficients @ absorption.modes)
+    def with_immobile(self, amplitudes: Array) -> Array:
+        """(1 - m) u + m u0, in place."""
+        if self.immobile:
+            amplitudes[..., CONSTANT, :] = amplitudes[..., START, :] * self.immobile
+            amplitudes[..., :CONSTANT, :] *= 1 - self.immobile
+        return amplitudes
 
-    @cached_property
-    def _link_slope(self) -> Array:
-        assert isinstance(self.model.absorption, AbsorptionField)
-        return self.model.absorption.link.slope(self._F)
-
-    @cached_property
-    def _gradients(self) -> Array:
-        return self.model.sensors.gradients(self.trajectory.vectors)
-
-    @property
-    def _seen_shapes(self) -> Array:
-        return self._seen[:, self._known :].reshape(-1, self.sensors.count)
+    def _by_immobile(self) -> Array:
+        assert self.model.immobile is not None
+        change = -self._mobile
+        change[CONSTANT] = self.start
+        return change * self.model.immobile.derivative(self.x[self.model.places["immobile"]][0])
 
     @property
     def _waves(self) -> slice:
-        return slice(len(self._seen) * self._known, self._drifts.start)
-
-    @property
-    def _drifts(self) -> slice:
-        return slice(-1 - len(self.model.drifts), -1)
+        return slice(len(self.seen) * self.stated_inputs, START)

@@ -1,129 +1,225 @@
-"""The likelihood of the readings under a forward map and a model of their noise."""
+"""The likelihood of one run's readings: its forward map, its effects and its noise."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from fempde.arrays import Array
-from fempde.model.compression import Compressed
+from fempde.model.compression import Compressed, Statistic
+from fempde.model.effects import Anchor, Effect
 from fempde.model.forward import Evaluation, ForwardMap
+from fempde.model.instrument import frame_basis
 from fempde.model.noise import Noise
-from fempde.model.series import Panel
-from fempde.pde.solvers import SolverFailure
-from fempde.runtime.ranks import Groups
+from fempde.model.run import Run
+from fempde.model.series import panels
 
 NUMBERS_AT_ONCE = 3_000_000  # in the tangent of one block of directions
 
-
-@dataclass(frozen=True, eq=False)
-class Jacobian:
-    """What a Gauss-Newton Hessian needs, for any sd of the noise and of the offsets."""
-
-    source: "ReadingsLikelihood"  # perhaps on a coarser mesh than the one that it now serves
-    point: Array
-    contrasts: Array  # J^T J over the contrast rows
-    means: Array  # (coordinate, sensor): the mean rows
-    rows: Array  # (coordinate, row): the contrast rows, for extending it
-
-    def gram(self, noise: Noise, lengths: Array) -> Array:
-        weighted = self.means * np.sqrt(noise.mean_precision(lengths))
-        return self.contrasts / noise.sd**2 + weighted @ weighted.T
+type Pause = Callable[[], None]
+type Frozen = tuple[Array, dict[str, Array]]
 
 
 @dataclass(frozen=True, eq=False)
-class ReadingsLikelihood:
-    model: ForwardMap
-    histories: Array
-    data: list[Compressed]
+class RunLikelihood:
+    """Residuals are rows of the compressed readings, whitened for noise of sd one.
+
+    x has the forward map's coordinates and then the effects'. Their columns were frozen at
+    `point`, where the sensors had these `gains`. `fixed` is what the rows gain from that.
+
+    Much of an effect can be hidden by a change of the inferred inputs. Their priors favour small,
+    simple inputs, and would take that as evidence on the effect: they would move a sensor to where
+    the boundary looks quietest. So each coefficient comes with the change in `hiding`, by
+    (coefficient, input's coordinate), taken off, and the priors are of the inputs as they appear.
+    """
+
+    run: Run
+    forward: ForwardMap
     noise: Noise
-    groups: Groups
+    point: Array
+    anchor: Anchor
+    plain: Statistic
+    statistic: Statistic  # with the effects that are integrated out sensor by sensor
+    gains: Array
+    fixed: Array  # (vector, sensor)
+    columns: dict[str, Array]
+    hiding: dict[str, Array] = field(default_factory=dict)
 
     @staticmethod
-    def of(
-        model: ForwardMap, times: Array, panels: list[Panel], noise: Noise, groups: Groups
-    ) -> "ReadingsLikelihood":
-        histories = model.histories(times)
-        data = [Compressed.of(panel, histories, noise.correlation_time) for panel in panels]
-        return ReadingsLikelihood(model, histories, data, noise, groups)
+    def at(
+        run: Run, x: Array, noise: Noise, like: "RunLikelihood | None" = None
+    ) -> "RunLikelihood":
+        """`like` may spare compressing the readings again."""
+        experiment, values = run.experiment, run.effect_values(x)
+        anchor = Anchor(run.forward(x[: run.split]), run.basis, values)
+        if like is not None and like.run.basis is run.basis and _same_shape(like.noise, noise):
+            plain = like.plain
+        else:
+            readings = noise.applied(experiment.readings)
+            parts = experiment.panels
+            if readings is not experiment.readings:
+                parts = panels(readings, experiment.equation.ambient)
+            time = noise.correlation_time
+            compressed = [Compressed.of(panel, run.basis.vectors, time) for panel in parts]
+            plain = Statistic(compressed, len(readings.sensors))
+        scales = noise.sensor_scales
+        in_noise = [effect for effect in run.in_noise if scales.get(effect.name)]
+        columns = {each.name: each.columns(anchor) for each in (*run.effects, *in_noise)}
+        statistic = plain
+        if in_noise:
+            scaled = [scales[each.name] * columns[each.name] for each in in_noise]
+            statistic = plain.integrating(np.concatenate(scaled))
+        gains = np.ones(plain.sensors) + sum(each.gain(values[each.name]) for each in run.effects)
+        fixed = (1 - gains) * anchor.solution
+        if noise.frame_gains is not None:  # the readings have been divided by these already
+            divided = np.log(noise.frame_gains) @ frame_basis(experiment)
+            fixed -= np.tensordot(divided, columns["frame gains"], 1)
+        parts_ = anchor, plain, statistic, gains, fixed, columns
+        return RunLikelihood(run, run.forward, noise, x, *parts_)
 
-    def with_noise(self, noise: Noise) -> "ReadingsLikelihood":
-        data, time = self.data, noise.correlation_time
-        if time != self.noise.correlation_time:
-            data = [Compressed.of(part.panel, self.histories, time) for part in data]
-        return replace(self, data=data, noise=noise)
+    @property
+    def frozen(self) -> Frozen:
+        """With the run and the noise, this fixes the likelihood."""
+        return self.point, self.hiding
 
-    def misfit(self, x: Array) -> tuple[float, Array]:
-        """Half the sum of the squared whitened residuals, and its gradient."""
-        try:
-            evaluation = self.model(x)
-            value = self.rest / self.noise.sd**2
-            weights = np.empty_like(evaluation.amplitudes)
-            for part, precision, residual in zip(
-                self.data, self._precisions, self.residuals(evaluation)
-            ):
-                pull = precision * residual
-                value += float(np.vdot(pull, residual))
-                weights[:, part.panel.sensors] = part.predict_transposed(pull)
-            if np.isfinite(value):
-                return float(value / 2), evaluation.adjoint(weights)
-        except SolverFailure:
-            pass
-        return np.inf, np.zeros_like(x)
+    def with_sd(self, sd: float) -> "RunLikelihood":
+        other = replace(self, noise=replace(self.noise, sd=sd))
+        vars(other).update({key: vars(self)[key] for key in vars(self).keys() - vars(other).keys()})
+        return other
 
-    def gram(self, x: Array) -> Array:
-        return self.jacobian(self.model(x)).gram(self.noise, self.lengths)
+    def evaluate(self, x: Array) -> Evaluation:
+        return self.anchor.evaluation if self._is_anchor(x) else self.forward(x[: self.run.split])
 
-    def residuals(self, evaluation: Evaluation) -> list[Array]:
-        """Predictions less data, for each panel by (row, sensor), whitened for an sd of one."""
-        amplitudes = evaluation.amplitudes[None]
-        return [part.predict(amplitudes)[0] - part.statistic for part in self.data]
+    def residual(self, x: Array, evaluation: Evaluation) -> Array:
+        """Predictions less data."""
+        rows = self._rows(evaluation.amplitudes[None])[0] - self._target
+        return rows + x[self.run.split :] @ self.effect_rows if len(x) > self.run.split else rows
 
-    def series(self, amplitudes: Array) -> list[Array]:
-        """Each panel's predicted readings."""
-        return [part.panel.predict(self.histories, amplitudes) for part in self.data]
+    def adjoint(self, evaluation: Evaluation, weights: Array) -> Array:
+        """The gradient of weights . residual in the forward map's coordinates."""
+        by_coefficient = self.statistic.predict_transposed(weights) * self.gains
+        return evaluation.adjoint(self.run.basis.reduce.T @ by_coefficient)
 
-    def jacobian(self, evaluation: Evaluation) -> Jacobian:
-        contrasts, means = self.push(evaluation.tangent, np.eye(len(evaluation.x)))
-        return Jacobian(self, evaluation.x, contrasts @ contrasts.T, means, contrasts)
+    def coefficients(self, x: Array) -> Array:
+        """What the sensors show, by (vector, sensor), without the effects that are in the noise."""
+        solution = self.run.basis.reduce @ self.evaluate(x).amplitudes
+        return self.gains * solution + self.fixed + self._effects(x[None])[0]
 
-    def push(self, tangent: Callable[[Array], Array], directions: Array) -> tuple[Array, Array]:
-        """The contrast rows and the mean rows of a tangent, each by (direction, row).
+    def tangent(self, directions: Array) -> Array:
+        """The change in `coefficients` at the anchor, by (direction, vector, sensor)."""
+        if not len(directions):
+            return np.zeros((0, *self.fixed.shape))
+        change = self.anchor.evaluation.tangent(directions[:, : self.run.split])
+        return self.gains * (self.run.basis.reduce @ change) + self._effects(directions)
+
+    def jacobian(self, x: Array, pause: Pause = lambda: None) -> Array:
+        """By (coordinate, row)."""
+        rows = np.empty((len(x), len(self._target)))
+        self.push(self.evaluate(x).tangent, np.eye(self.run.split), rows, pause)
+        rows[self.run.split :] = dense(self.effect_rows)
+        return rows
+
+    def push(
+        self,
+        tangent: Callable[[Array], Array],
+        directions: Array,
+        out: Array,
+        pause: Pause = lambda: None,
+    ) -> Array:
+        """The rows of a tangent of the amplitudes, by (direction, row), written to `out`.
 
         The groups share the directions out, in blocks that do not depend on their number.
         """
-        model = self.model
-        inputs = 1 + len(model.forcing.values)
-        each = max(model.expansion.terms * inputs * model.system.unknowns, self._widest)
+        model, groups = self.forward, self.run.groups
+        vectors = self.anchor.evaluation.seen[..., 0].size * model.system.unknowns
+        each = max(vectors, self.run.basis.reduce.shape[1] * model.sensors.count)
         step = int(np.clip(NUMBERS_AT_ONCE // each // 4 * 4, 4, 64))
+        ends = sorted({0, len(directions), *(p.stop for p in model.places.values())})
+        blocks = [
+            slice(first, min(first + step, end))
+            for start, end in zip(ends, ends[1:])  # noqa: RUF007
+            if end <= len(directions)
+            for first in range(start, end, step)
+        ]
+        for first in range(0, len(blocks), groups.across.size):
+            some = blocks[first : first + groups.across.size]
+            found = groups.map(lambda block: self._rows(tangent(directions[block])), some)
+            for block, rows in zip(some, found):
+                out[block] = rows
+            pause()
+        return out
 
-        def block(first: int) -> tuple[Array, Array]:
-            change = tangent(directions[first : first + step])
-            rows = [part.predict(change) for part in self.data]
-            contrasts = [own[:, 1:].reshape(len(change), -1) for own in rows]
-            return np.hstack(contrasts), np.hstack([own[:, 0] for own in rows])
-
-        contrasts, means = zip(*self.groups.map(block, range(0, len(directions), step)))
-        return np.vstack(contrasts), np.vstack(means)
+    def rows_of(self, effect: Effect, columns: Array) -> Array | sp.csr_array:
+        """An effect's Jacobian, by (coefficient, row)."""
+        rows, sensor = self.statistic.predict(columns), self.statistic.sensor_of_row
+        if not effect.per_sensor:
+            return rows
+        count = self.statistic.sensors
+        coefficient = count * np.arange(len(rows))[:, None] + sensor
+        places = coefficient.ravel(), np.tile(np.arange(len(sensor)), len(rows))
+        return sp.csr_array((rows.ravel(), places), shape=(count * len(rows), len(sensor)))
 
     @cached_property
-    def lengths(self) -> Array:
-        """How many independent readings each sensor's mean is worth, panel by panel."""
-        return np.concatenate([part.lengths for part in self.data])
+    def effect_rows(self) -> Array | sp.csr_array:
+        parts = [self.rows_of(each, self.columns[each.name]) for each in self.run.effects]
+        for k, effect in enumerate(self.run.effects):
+            if effect.name in self.hiding:
+                parts[k] = dense(parts[k]) - self.statistic.predict(self._hidden[effect.name])
+        size = sum(part.shape[0] for part in parts) * len(self._target)
+        if size > max(200_000, 4 * sum(part.size for part in parts)):
+            return sp.vstack([sp.csr_array(part) for part in parts], format="csr")
+        return np.vstack([np.zeros((0, len(self._target))), *map(dense, parts)])
 
     @property
-    def rest(self) -> float:
-        """The sum of squares that no prediction can explain, for an sd of one."""
-        return sum(part.rest for part in self.data)
+    def log_normaliser(self) -> float:
+        """What the log-likelihood has besides minus the misfit."""
+        count = len(self.run.experiment.readings)
+        shape = sum(part.log_determinant for part in self.statistic.parts)
+        return float(-shape - count * np.log(self.noise.sd * np.sqrt(2 * np.pi)))
 
-    @property
-    def _widest(self) -> int:
-        return self.histories.shape[1] * self.model.sensors.count
+    def _rows(self, amplitudes: Array) -> Array:
+        return self.statistic.predict(self.gains * (self.run.basis.reduce @ amplitudes))
+
+    def _effects(self, x: Array) -> Array:
+        total = np.zeros((len(x), *self.fixed.shape))
+        for effect in self.run.effects:
+            own, columns = x[:, self.run.prior.places[effect.name]], self.columns[effect.name]
+            if effect.per_sensor:
+                total += np.einsum("dks,krs->drs", own.reshape(len(x), len(columns), -1), columns)
+            else:
+                total += np.tensordot(own, columns, 1)
+            if effect.name in self.hiding:
+                total -= np.tensordot(own, self._hidden[effect.name], 1)
+        return total
 
     @cached_property
-    def _precisions(self) -> list[Array]:
-        precisions = [np.full(part.statistic.shape, self.noise.sd**-2.0) for part in self.data]
-        for part, precision in zip(self.data, precisions):
-            precision[0] = self.noise.mean_precision(part.lengths)
-        return precisions
+    def _hidden(self) -> dict[str, Array]:
+        found = {}
+        for name, changes in self.hiding.items():
+            directions = np.zeros((len(changes), self.run.split))
+            directions[:, self.run.inputs] = changes
+            change = self.anchor.evaluation.tangent(directions)
+            found[name] = self.gains * (self.run.basis.reduce @ change)
+        return found
+
+    def _is_anchor(self, x: Array) -> bool:
+        evaluation = self.anchor.evaluation
+        return evaluation.model is self.forward and np.array_equal(
+            x[: self.run.split], evaluation.x
+        )
+
+    @cached_property
+    def _target(self) -> Array:
+        return self.statistic.values - self.statistic.predict(self.fixed[None])[0]
+
+
+def dense(matrix: Array | sp.csr_array) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def _same_shape(one: Noise, other: Noise) -> bool:
+    arrays = ("profile", "discounts", "frame_gains")
+    same = all(getattr(one, name) is getattr(other, name) for name in arrays)
+    return same and one.correlation_time == other.correlation_time

@@ -1,151 +1,138 @@
-"""The forward map, likelihood and prior that a plan describes."""
+"""Runs that share their numbers by name: one prior, and one likelihood."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from hashlib import sha256
 
 import numpy as np
+from scipy.linalg import block_diag
 
-from fempde.arrays import Array, Indices
-from fempde.bayes.diffusivity import Diffusivity
-from fempde.model.blocks import block_prior, link
-from fempde.model.experiment import Experiment
-from fempde.model.forward import AbsorptionField, ForwardMap, InitialState
-from fempde.model.likelihood import ReadingsLikelihood
-from fempde.model.noise import Noise
-from fempde.model.plan import Plan
-from fempde.model.prior import Prior
-from fempde.model.sensors import Sensors
-from fempde.pde.boundary_modes import WaveResponse, Waves, boundary_shapes
-from fempde.pde.expansion import Expansion
-from fempde.pde.forcing import Forcing
-from fempde.pde.modes import laplace_modes
-from fempde.runtime.ranks import Groups, cache_key
+from fempde.arrays import Array, Indices, Mask
+from fempde.bayes.gaussian import Marginal
+from fempde.bayes.numbers import Number
+from fempde.bayes.priors import BlockPrior
+from fempde.model.likelihood import RunLikelihood, dense
+from fempde.model.run import Run
+from fempde.pde.solvers import SolverFailure
 
-EARLIEST = 1e-6  # of the span; to be exact sooner would take thousands of terms
-LARGEST_CACHED_TABLE = 4_000_000
+
+@dataclass(frozen=True)
+class Target:
+    """A number that is reported, and for which the mesh, the modes and the chains must suffice."""
+
+    name: str
+    run: int | None  # None if the runs share it
+    index: int
+    number: Number
 
 
 class Model:
-    def __init__(self, experiment: Experiment, stated: Prior, plan: Plan, groups: Groups) -> None:
-        self.experiment, self.stated, self.plan, self.groups = experiment, stated, plan, groups
-        self.theta = stated.diffusivity(
-            experiment.diameter**2 / experiment.duration, experiment.diameter**2 / experiment.early
-        )
-        self.free_theta = isinstance(self.theta, Diffusivity)
-        self.prior = block_prior(experiment, stated, plan, free_theta=self.free_theta)
-        self.link = link(experiment, stated, plan)
-        self.system = experiment.problem.system(plan.level, groups.within)
-        self.space = self.system.space
+    """`indices[r]` are the coordinates of run r, in its own order. Each run has its own copy of
+    the numbers that `separate` names.
+    """
 
-    def under(self, plan: Plan) -> "Model":
-        return Model(self.experiment, self.stated, plan, self.groups)
+    def __init__(self, runs: list[Run], separate: tuple[str, ...] = ()) -> None:
+        self.runs, self.separate, self.groups = runs, separate, runs[0].groups
+        self.prior = BlockPrior(
+            {
+                self.key(r, name): block
+                for r, run in enumerate(runs)
+                for name, block in run.prior.blocks.items()
+            }
+        )
+        self.indices = [self._gathered(r, self.prior.places) for r in range(len(runs))]
+        self.hyper_indices = [self._gathered(r, self.prior.hyper_places) for r in range(len(runs))]
+
+    def key(self, run: int, block: str) -> str:
+        """The name of a run's block in the whole prior."""
+        shared = block.startswith("number ") and block.split(" ", 1)[1] not in self.separate
+        return block if shared else f"{block} of run {run + 1}"
 
     @cached_property
-    def places(self) -> dict[str, slice]:
-        places, none = self.prior.places, slice(0, 0)
-        first = places.get("boundary 0", none).start
-        named = {
-            name: places.get(name, none)
-            for name in ("theta", "initial", "positions", "drifts", "absorption")
-        }
-        return named | {"boundary": slice(first, first + self.plan.shapes * self.plan.waves)}
-
-    def likelihood(self, noise: Noise) -> ReadingsLikelihood:
-        experiment = self.experiment
-        return ReadingsLikelihood.of(
-            self.forward, experiment.times, experiment.panels, noise, self.groups
-        )
+    def targets(self) -> list[Target]:
+        found: dict[int, Target] = {}
+        for r, run in enumerate(self.runs):
+            own = {name: (f"number {name}", number) for name, number in run.numbers.items()}
+            own |= {"immobile": ("immobile", run.immobile)} if run.immobile else {}
+            for name, (block, number) in own.items():
+                key = self.key(r, block)
+                index = self.prior.places[key].start
+                found[index] = Target(name, None if key == block else r, index, number)
+        return list(found.values())
 
     @cached_property
-    def forward(self) -> ForwardMap:
-        experiment, raw = self.experiment, self.experiment.raw
-        located = self._cached(
-            ("located", _digest(raw.sensors)),
-            lambda: self.space.mesh.locate(raw.sensors, raw.describe),
+    def watched(self) -> Indices:
+        """The targets' coordinates. Without any, the level of f stands in for them."""
+        first = self.indices[0][self.runs[0].places["absorption"].start]
+        return np.array([target.index for target in self.targets] or [first])
+
+    def mask(self, run: int, *places: slice | Mask) -> Mask:
+        """Of some coordinates of one run."""
+        marked = np.zeros(len(self.prior.mean), bool)
+        for place in places:
+            marked[self.indices[run][place]] = True
+        return marked
+
+    def _gathered(self, run: int, places: dict[str, slice]) -> Indices:
+        own = (places[self.key(run, name)] for name in self.runs[run].prior.blocks)
+        return np.array([k for place in own for k in range(place.start, place.stop)], dtype=int)
+
+
+@dataclass(frozen=True, eq=False)
+class JointLikelihood:
+    model: Model
+    parts: list[RunLikelihood]
+
+    @cached_property
+    def linear(self) -> Indices:
+        return np.concatenate(
+            [own[run.split :] for own, run in zip(self.model.indices, self.model.runs)]
         )
-        sensors = Sensors.at(self.space, located, experiment.bins, movable=bool(raw.position_sd))
-        # Few readings are this early, and they are wrong only in detail that has yet to diffuse.
-        earliest = min(experiment.early, experiment.span * np.sqrt(self.plan.tolerance) / 3)
-        times = np.unique(np.maximum(experiment.times, earliest))
 
-        def seen(field: Callable[[Array], Array]) -> Array:
-            values = field(raw.sensors)
-            return values if experiment.bins is None else values @ experiment.bins.T
+    def misfit(self, x: Array, marginal: Marginal | None = None) -> tuple[float, Array]:
+        """Half the sum of the squared whitened residuals, and its gradient."""
+        try:
+            return self._misfit(x, marginal)
+        except SolverFailure:
+            return np.inf, np.zeros_like(x)
 
-        return self.forward_to(sensors, seen, times)
+    def hessian(self, x: Array) -> Array:
+        rows = (part.jacobian(x[own]) for part, own in zip(self.parts, self.model.indices))
+        return self.summed([each @ each.T for each in rows])
 
-    def forward_to(
-        self, sensors: Sensors, seen: Callable[[Callable[[Array], Array]], Array], times: Array
-    ) -> ForwardMap:
-        """For these sensors, which see a function of position as `seen` does, at positive times."""
-        plan, equation, span = self.plan, self.experiment.equation, float(times[-1])
-        times = np.unique(np.maximum(times, span * EARLIEST))
-        forcing = self._cached(
-            ("forcing", equation.start, span, plan.digits),
-            lambda: Forcing.of(self.system, equation, span, plan.tolerance / 30),
+    def block(self, indices: Indices) -> Array:
+        """The Hessian in `linear`, whose columns are frozen."""
+        return block_diag(
+            *(
+                dense(part.effect_rows @ part.effect_rows.T) / part.noise.sd**2
+                for part in self.parts
+            )
         )
-        waves = Waves(plan.waves, self.experiment.span) if plan.shapes else None
-        expansion = self.experiment.problem.cached(
-            ("expansion", equation.start, _digest(times), plan.digits, waves),
-            plan.level,
-            lambda: _expansion(forcing, waves, times, plan.tolerance, equation.initial is None),
-        )
-        if waves:
-            forcing = forcing.with_values(self._shapes())
-        if (given := equation.initial) is not None:
-            known = seen(given) - equation.ambient
-            initial = InitialState(known, np.zeros((0, self.space.size)), np.zeros((0, len(known))))
-        else:
-            modes = laplace_modes(self.experiment.domain, plan.initial_modes)
-            loads = self.system.weigh(self.table(plan.initial_modes))
-            initial = InitialState(np.zeros(sensors.count), self.system.project(loads), seen(modes))
-        absorption = (
-            AbsorptionField(self.table(plan.modes), self.link)
-            if plan.modes
-            else self.stated.known_absorption.at_least(0, self.space.interior.points)
-        )
-        drifts = np.pi / self.experiment.span * np.arange(1, self.experiment.drifts + 1)
-        boundary = WaveResponse(waves, expansion) if waves else None
-        parts = self.places, self.theta, absorption, initial, boundary, drifts
-        return ForwardMap(self.system, forcing, expansion, sensors, *parts)
 
-    def table(self, count: int) -> Array:
-        """The first Laplace modes at the nodes."""
+    def summed(self, grams: list[Array]) -> Array:
+        """The Hessian, from each run's J^T J for noise of sd one."""
+        if len(grams) == 1:
+            return grams[0] / self.parts[0].noise.sd ** 2
+        hessian = np.zeros((len(self.model.prior.mean),) * 2)
+        for gram, part, own in zip(grams, self.parts, self.model.indices):
+            hessian[np.ix_(own, own)] += gram / part.noise.sd**2
+        return hessian
 
-        def make() -> Array:
-            return laplace_modes(self.experiment.domain, count)(self.space.nodes)
-
-        small = count * self.space.unknowns <= LARGEST_CACHED_TABLE
-        return self._cached(("modes", count), make) if small else make()
-
-    def _shapes(self) -> Array:
-        equation, mesh = self.experiment.equation, self.experiment.domain.mesh()
-        inferred = [k for k, each in enumerate(equation.conditions) if each.kind == "inferred"]
-        facets: Indices = np.vstack([equation.conditions[k].facets(mesh) for k in inferred])
-        dofs = np.flatnonzero(np.isin(self.system.holder, inferred))
-        values = np.zeros((self.plan.shapes, self.space.size))
-        values[:, dofs] = boundary_shapes(mesh, facets, self.plan.shapes, self.space.nodes[dofs])
-        return values
-
-    def _cached[Value](self, key: tuple[object, ...], make: Callable[[], Value]) -> Value:
-        key = (*key, cache_key(self.space.comm))
-        return self.experiment.problem.cached(key, self.plan.level, make)
-
-
-def _expansion(
-    forcing: Forcing, waves: Waves | None, times: Array, tolerance: float, inferred_start: bool
-) -> Expansion:
-    sizes = np.r_[1.0 if inferred_start else forcing.sizes[0], forcing.sizes[1:]]
-    if waves is None:
-        return Expansion.choose(forcing.response, sizes, times, tolerance)
-
-    def response(times: Array, rates: Array, tau: float) -> Array:
-        parts = forcing.response(times, rates, tau), waves.probe_responses(times, rates, tau)
-        return np.concatenate(parts, axis=1)
-
-    return Expansion.choose(response, np.r_[sizes, 1 / (1 + waves.probes)], times, tolerance)
-
-
-def _digest(array: Array) -> bytes:
-    return sha256(np.ascontiguousarray(array)).digest()
+    def _misfit(self, x: Array, marginal: Marginal | None) -> tuple[float, Array]:
+        runs = list(zip(self.parts, self.model.indices))
+        evaluations = [part.evaluate(x[own]) for part, own in runs]
+        residuals = [part.residual(x[own], at) for (part, own), at in zip(runs, evaluations)]
+        value, gradient = 0.0, np.zeros_like(x)
+        for (part, own), residual in zip(runs, residuals):
+            gradient[own[part.run.split :]] = part.effect_rows @ residual / part.noise.sd**2
+        if marginal is not None:
+            step = np.zeros_like(x)
+            step[marginal.indices], value = marginal.step(self, x, gradient[marginal.indices])
+            gradient[:] = 0
+            for (part, own), residual in zip(runs, residuals):
+                residual += step[own[part.run.split :]] @ part.effect_rows
+        for (part, own), at, residual in zip(runs, evaluations, residuals):
+            value += float(residual @ residual + part.statistic.rest) / (2 * part.noise.sd**2)
+            if not np.isfinite(value):
+                raise SolverFailure("the solution is not finite")
+            gradient[own[: part.run.split]] += part.adjoint(at, residual / part.noise.sd**2)
+        return value, gradient

@@ -18,7 +18,7 @@ SHARP_LINK, GENTLE_LINK = 4.0, 1.5
 
 @dataclass(frozen=True)
 class Plan:
-    """With the experiment and the prior, this fixes the model bit for bit."""
+    """With the experiment, this fixes the model bit for bit."""
 
     level: Level
     digits: float  # the tolerance in time is 10^-digits of the inputs
@@ -27,8 +27,10 @@ class Plan:
     shapes: int  # of an inferred boundary, in space
     waves: int  # and in time
     rate: float  # the typical f - f_min, which scales the link and the prior
-    bend: float = SHARP_LINK  # F at that f, and so how far below it the link bends
-    linear: bool = False  # no link, for a first look at a constant f
+    sharpness: float = SHARP_LINK  # F at that f, and so how far below it the link bends
+    first_look: bool = False  # a constant f without a link, independent noise and ideal sensors
+    included: tuple[str, ...] = ()  # the effects that a challenge has put in the model
+    freed: tuple[tuple[float, ...], ...] = ()  # further directions of F, in its modes
 
     @property
     def tolerance(self) -> float:

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fempde.bayes.diffusivity import Diffusivity, Law, LogUniform
+from fempde.bayes.numbers import Number
 from fempde.errors import InputError
-from fempde.model.problem import positive_theta
+from fempde.inputs.unknowns import Law, LogUniform
 from fempde.pde.fields import Field, FieldLike, as_field
 
 MOST_STATED_MODES = 4000
@@ -19,6 +19,8 @@ class Prior:
     """What is known before the readings. Left empty, every scale is learned from them.
 
     theta: a range (uniform in log theta), a frozen SciPy distribution, or a number that fixes it.
+    D: the same for theta/2, in its place.
+    f_min: the lower bound of f. A negative one allows growth.
     absorption: "field", "constant", or f itself when it is known.
     kind: "learned" is a Matern prior whose `amplitude` (the root mean square of f about its mean)
         and `length` are learned unless given, as is the `typical` size of f - f_min.
@@ -36,12 +38,15 @@ class Prior:
     typical: float | None = None
     n: float | None = None
     modes: int | None = None
+    D: float | tuple[float, float] | Law | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in ("learned", "rescaled"):
             raise InputError(f'the prior\'s kind is "learned" or "rescaled", not {self.kind!r}')
-        if not 0 <= self.f_min < np.inf:
-            raise InputError(f"f_min must be 0 or positive, not {self.f_min}")
+        if not np.isfinite(self.f_min):
+            raise InputError(f"f_min must be a finite number, not {self.f_min}")
+        if self.theta is not None and self.D is not None:
+            raise InputError("give one of theta and D, which is theta/2")
         for name in ("alpha", "amplitude", "length", "typical", "n", "modes"):
             if (value := getattr(self, name)) is not None and not 0 < value < np.inf:
                 raise InputError(f"the prior's {name} must be a positive number, not {value}")
@@ -51,7 +56,7 @@ class Prior:
             )
         if self.n is not None and self.kind != "rescaled":
             raise InputError('the prior\'s n belongs to kind = "rescaled"')
-        self.diffusivity()
+        _ = self.diffusivity
 
     @property
     def form(self) -> Literal["field", "constant", "known"]:
@@ -62,24 +67,37 @@ class Prior:
     def known_absorption(self) -> Field:
         return as_field(self.absorption, "prior.absorption")
 
-    def diffusivity(self, unit: float = 1.0, quickest: float = 1.0) -> Diffusivity | float:
-        """The law of theta, or its fixed value.
+    @property
+    def is_stated(self) -> bool:
+        """Whether the user has shaped the prior of the field f, which is then used as it stands."""
+        shaped = any((self.alpha, self.amplitude, self.length, self.modes))
+        return self.form == "field" and (shaped or self.kind == "rescaled")
 
-        The default range is scaled by `unit`, which is diameter^2/duration, and reaches well past
-        `quickest`, which is diameter^2 over the time of the early readings.
-        """
-        given: Any = self.theta
+    @property
+    def diffusivity(self) -> Number | float | None:
+        """The stated law of D, or its fixed value."""
+        name, unit = ("theta", 0.5) if self.D is None else ("D", 1.0)
+        given: Any = getattr(self, name)
         if given is None:
-            return Diffusivity(LogUniform(1e-7 * unit, max(1e4 * unit, 1e2 * quickest)))
+            return None
         if isinstance(given, Real):
-            return positive_theta(float(given))
+            if not 0 < float(given) < np.inf:
+                raise InputError(f"{name} must be a positive number, not {given!r}")
+            return unit * float(given)
         if hasattr(given, "ppf"):
             if not given.ppf(0) >= 0:
-                raise InputError("the prior on theta must give no weight to negative values")
-            return Diffusivity(given)
+                raise InputError(f"the prior on {name} must give no weight to negative values")
+            return Number(given, unit)
         if np.shape(given) != (2,) or not 0 < given[0] < given[1] < np.inf:
-            raise InputError(f"a range for theta needs 0 < low < high, not {given!r}")
-        return Diffusivity(LogUniform(float(given[0]), float(given[1])))
+            raise InputError(f"a range for {name} needs 0 < low < high, not {given!r}")
+        return Number(LogUniform(float(given[0]), float(given[1])), unit)
+
+    @staticmethod
+    def default_diffusivity(least: float, most: float, quickest: float) -> Number:
+        """For runs whose diameter^2/duration is from `least` to `most`. It reaches well past
+        `quickest`, which is diameter^2 over the time of the early readings.
+        """
+        return Number(LogUniform(1e-7 * least, max(1e4 * most, 1e2 * quickest)), 0.5)
 
     def smoothness(self, dimension: int) -> float:
         """alpha. The theorem needs alpha > beta + d/2 for an integer beta > 2 + d."""
@@ -96,9 +114,9 @@ class Prior:
         plain = {name: value for name, value in vars(self).items() if value is not None}
         if self.form == "known":
             plain["absorption"] = self.known_absorption.name
-        theta: Any = self.theta
-        if hasattr(theta, "ppf"):
-            plain["theta"] = {"quartiles": np.asarray(theta.ppf([0.25, 0.5, 0.75])).tolist()}
-        elif theta is not None:
-            plain["theta"] = np.asarray(theta, dtype=float).tolist()
+        for name in plain.keys() & {"theta", "D"}:
+            if hasattr(given := plain[name], "ppf"):
+                plain[name] = {"quartiles": np.asarray(given.ppf([0.25, 0.5, 0.75])).tolist()}
+            else:
+                plain[name] = np.asarray(given, dtype=float).tolist()
         return plain

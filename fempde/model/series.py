@@ -37,12 +37,35 @@ class Panel:
         length = np.square(white).sum(axis=1, keepdims=True)
         return white / np.sqrt(length), length
 
-    def predict(self, histories: Array, amplitudes: Array) -> Array:
-        """The series, from histories (time, function) and amplitudes (..., function, sensor)."""
-        own = amplitudes[..., self.sensors].mT
+    def log_determinant(self, correlation_time: float) -> float:
+        """Half that of the readings' covariance, for noise of sd one."""
+        logs = -np.log(self.weights, out=np.zeros_like(self.weights), where=self.weights > 0)
+        if correlation_time:
+            logs += np.log1p(-np.exp(-2 * self.gaps / correlation_time)) / 2
+        counts = np.count_nonzero(self.weights, axis=1)
+        return float((logs.sum(axis=1) - counts * np.log(self.scales[:, 0])).sum())
+
+    def predict(self, vectors: Array, coefficients: Array) -> Array:
+        """The series, from a basis (time, vector) and coefficients (..., vector, sensor)."""
+        own = coefficients[..., self.sensors].mT
         if len(self.times) == 1:
-            return own @ histories[self.times[0]].T
-        return (histories[self.times] @ own[..., None])[..., 0]
+            return own @ vectors[self.times[0]].T
+        if len(vectors) <= 16 * self.times.shape[1]:  # the sensors share most of their times
+            rows = np.arange(len(self.times))[:, None]
+            return (own @ vectors.T)[..., rows, self.times]
+        return (vectors[self.times] @ own[..., None])[..., 0]
+
+    def subset(self, rows: slice) -> "Panel":
+        """Some of the series, for work that does not ask which sensors they are."""
+        arrays = {name: each for name, each in vars(self).items() if name != "sensors"}
+        return Panel(
+            self.sensors, **{k: each[rows] if len(each) > 1 else each for k, each in arrays.items()}
+        )
+
+
+def typical_gap(panels: list[Panel]) -> float:
+    gaps = np.concatenate([panel.gaps[np.isfinite(panel.gaps)] for panel in panels])
+    return float(np.median(gaps)) if len(gaps) else np.inf
 
 
 def panels(readings: Observations, level: float) -> list[Panel]:

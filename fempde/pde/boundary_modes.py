@@ -98,13 +98,22 @@ class WaveResponse:
         return np.hstack([np.cos(angles), np.sin(angles), np.exp(-ages)])
 
     def mixing(self, coefficients: Array) -> Array:
-        """By (set of coefficients, function, term and shape)."""
+        """The matrix from the vectors, by (term, shape), to the amplitude of each function."""
+        b = coefficients.reshape(-1, self.waves.count)
+        decays = (b @ self._transient).T[:, None] * self.expansion.to_series[..., None]
+        steady, by_wave = self._steady[..., None], b.T[:, None]
+        mixing = np.concatenate([by_wave * steady.real, by_wave * -steady.imag, decays])
+        return mixing.reshape(len(mixing), -1)
+
+    def amplitudes(self, coefficients: Array, seen: Array) -> Array:
+        """`mixing` times the vectors by (term, shape, sensor), for many sets of coefficients."""
         b = coefficients.reshape(len(coefficients), -1, self.waves.count)
-        by_wave = b.mT[:, :, None]
-        decays = (b @ self._transient).mT[:, :, None] * self.expansion.to_series[..., None]
-        steady = self._steady[..., None]
-        mixing = np.concatenate([by_wave * steady.real, by_wave * -steady.imag, decays], axis=1)
-        return mixing.reshape(*mixing.shape[:2], -1)
+        factors = (b, self._steady.real), (b, -self._steady.imag)
+        parts = [
+            weights.transpose(2, 0, 1) @ np.tensordot(series, seen, 1)
+            for weights, series in (*factors, (b @ self._transient, self.expansion.to_series))
+        ]
+        return np.concatenate(parts).swapaxes(0, 1)
 
     def mixing_transposed(self, weights: Array) -> Array:
         count = self.waves.count

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,28 +23,11 @@ from fempde.results import fit_files, fit_words
 from fempde.results.absorption import AbsorptionPosterior
 from fempde.results.base import Plot, Result
 from fempde.results.drawing import Drawing
+from fempde.results.findings import Challenge, ErrorBudget, NoiseEstimate, SensorErrors, Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-
-@dataclass(frozen=True)
-class NoiseEstimate:
-    learned: bool
-    sd: float  # of one reading; the root mean square where each has its own
-    correlation_time: float  # 0: independent in time
-    lag_one: float  # the correlation at the median time step
-    offset_sd: float  # 0: no offsets
-
-
-@dataclass(frozen=True)
-class ErrorBudget:
-    """The sd of theta in the linearised model, as the sources of error are added."""
-
-    absorption_known: float  # noise alone, and whatever else is inferred but f
-    absorption_unknown: float  # the sd of the normal law that the theory predicts
-    prior_share: float  # of that variance, the part that the prior leaves and not the noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +54,9 @@ class FitResult(Result):
     optional_files = ("absorption.vtu", "prediction.csv")
 
     method: str  # "hmc" or "laplace"
-    theta: Estimate
+    parameters: dict[str, Estimate]  # D and the named unknowns
     absorption: AbsorptionPosterior | None  # None when f is known
-    draws: dict[str, Array]  # theta, and amplitude and length if learned, by (chain, draw)
+    draws: dict[str, Array]  # by (chain, draw): theta, the other unknowns, f's learned scales
     ess: float | None
     rhat: float | None
     gradients: int  # in warm-up and sampling
@@ -91,6 +74,14 @@ class FitResult(Result):
     observations: Observations  # as fitted: a large image is binned
     fitted: Array  # one for each of those readings, without the sensors' offsets
     offsets: Array  # one for each sensor
+    instrument: dict[str, SensorErrors] = field(default_factory=dict)  # gains, lags, positions
+    frame_gains: Array | None = None  # one for each frame of a camera
+    noise_profile: Array | None = None  # each reading's sd over the typical one, if it was learned
+    uncertainty: Uncertainty | None = None
+    challenges: tuple[Challenge, ...] = ()
+    log_evidence: float | None = None  # the log marginal likelihood, by Laplace
+    runs: tuple[FitResult, ...] = ()  # of several, each fitted alone; the rest here is the first's
+    between_runs_sd: float | None = None
     predictor: Callable[[Array, Array, float, bool], Prediction] | None = None
     predicted: tuple[Points, Prediction] | None = None  # what `save` writes to prediction.csv
     truth: Truth | None = None
@@ -98,7 +89,15 @@ class FitResult(Result):
     @property
     def D(self) -> Estimate:
         """The physical diffusivity, theta/2."""
-        return self.theta.scaled(0.5)
+        if "D" not in self.parameters:
+            raise InputError(
+                f"No unknown is called D. `parameters` has {', '.join(self.parameters)}."
+            )
+        return self.parameters["D"]
+
+    @property
+    def theta(self) -> Estimate:
+        return self.D.scaled(2)
 
     @property
     def varying(self) -> bool:
@@ -112,7 +111,8 @@ class FitResult(Result):
         misfit = readings.values - self.fitted - self.offsets[readings.sensor_index]
         # A learned level of noise rescales the readings' own sd.
         shape = 1 if readings.sd is None else readings.sd / np.sqrt(np.mean(readings.sd**2))
-        return misfit / ((self.noise.sd or 1) * shape)
+        profile = 1 if self.noise_profile is None else self.noise_profile
+        return misfit / ((self.noise.sd or 1) * shape * profile)
 
     def predict(self, points: ArrayLike, times: ArrayLike, level: float = 0.95) -> Prediction:
         """u by (time, point), with a band that holds `level` of its posterior."""

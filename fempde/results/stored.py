@@ -75,7 +75,8 @@ def _fit(folder: Path, summary: Record, common: Record) -> Result:
     from fempde.bayes.estimate import Estimate
     from fempde.bayes.links import Softplus
     from fempde.results.absorption import AbsorptionPosterior
-    from fempde.results.fit import ErrorBudget, FitResult, NoiseEstimate
+    from fempde.results.findings import ErrorBudget, NoiseEstimate
+    from fempde.results.fit import FitResult
     from fempde.results.netcdf import read_observations, read_space
 
     groups = _groups(folder / "posterior.nc")
@@ -89,7 +90,7 @@ def _fit(folder: Path, summary: Record, common: Record) -> Result:
         direction = stored["direction"][dofs] if "direction" in stored else None
     budget = fit.pop("budget")
     return FitResult(
-        theta=Estimate(fit.pop("theta").reshape(fit.pop("theta_shape"))),
+        parameters={"D": Estimate(fit.pop("theta").reshape(fit.pop("theta_shape")) / 2)},
         absorption=absorption,
         draws={
             name: each for name, each in posterior.items() if name not in ("D", "chain", "draw")

@@ -1,18 +1,17 @@
-"""From readings to the posterior of theta and f."""
+"""From readings to the posterior of D, f and whatever else is unknown."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fempde.bayes.sampler import Sampler
 from fempde.errors import InputError, Stopped
-from fempde.inference.conclusion import conclude
-from fempde.inference.posterior import Posterior
-from fempde.inference.search import Stage, first_stage, search
-from fempde.inputs.observations import Observations
-from fempde.model.experiment import Experiment
+from fempde.inference.conclusion import conclude, pooled
+from fempde.inference.draws import Drawer, Draws
+from fempde.inference.fitting import MODEL, Found, find
 from fempde.model.prior import Prior
 from fempde.model.problem import Problem
 from fempde.results.fit import FitResult
@@ -20,16 +19,14 @@ from fempde.runtime.job import Job
 from fempde.runtime.limits import MOST_CHAINS, MOST_ESS
 from fempde.runtime.ranks import Comm
 from fempde.workflows.digests import digests
-
-if TYPE_CHECKING:
-    import pandas as pd
+from fempde.workflows.runs import Readings, Runs, experiments_of
 
 
 def fit(
-    problem: Problem,
-    observations: "Observations | pd.DataFrame | str | Path",
+    problem: Problem | Runs,
+    observations: Readings | None = None,
     *,
-    prior: Prior | None = None,
+    prior: Prior | Sequence[Prior] | None = None,
     method: str = "hmc",
     ess: int = 1000,
     chains: int = 4,
@@ -37,60 +34,67 @@ def fit(
     job: Job | None = None,
     comm: Comm | None = None,
 ) -> FitResult:
-    """Infer theta and f, and whatever else the problem leaves to the data.
+    """Infer D and f, and whatever else the problem leaves to the data.
 
-    "hmc" samples until theta has `ess` effective draws and the chains agree. "laplace" is a normal
-    approximation that checks itself. The ranks of `comm`, or of `job`, share the work, and each
-    gets the result.
+    Args:
+        problem: The equation. For several runs, a list of (problem, readings): they share D and
+            the unknowns of the same name, and each has its own f, inputs and sensors.
+        observations: The readings of one run: `Observations`, a path or a DataFrame.
+        prior: What is known beforehand; for several runs, one for all or one for each.
+        method: "hmc" samples until every number has `ess` effective draws and the chains agree.
+            "laplace" is a normal approximation that checks itself.
+        ess: The effective sample size to reach, or the number of draws by Laplace.
+        chains: How many chains to run.
+        seed: The same seed gives the same draws, on any number of ranks.
+        job: For a checkpoint, a time limit, progress, or several ranks for each chain.
+        comm: The ranks that share the work, if there is no `job`. Each gets the result.
     """
-    began, prior = time.perf_counter(), prior or Prior()
+    began = time.perf_counter()
     check_sampling(method, ess, chains, seed)
-    for name, given, kind in (("problem", problem, Problem), ("prior", prior, Prior)):
-        if not isinstance(given, kind):
-            raise InputError(f"{name} must be a fempde.{kind.__name__}, not {type(given).__name__}")
-    if isinstance(observations, str | Path):
-        observations = Observations.read(observations)
-    elif not isinstance(observations, Observations):
-        observations = Observations.from_frame(observations)
-    experiment = Experiment(problem, observations)
-    if prior.form == "known" and problem.known and isinstance(prior.diffusivity(), float):
-        raise InputError("theta is fixed and f is known, so there is nothing to infer")
-    settings = {"method": method, "ess": ess, "chains": chains, "prior": prior.settings()}
+    experiments = experiments_of(problem, observations, prior)
+    priors = [each.prior for each in experiments]
+    settings = {"method": method, "ess": ess, "chains": chains, "prior": priors[0].settings()}
     with job or Job(comm) as job:
-        same = {"seed": seed, "method": method, "number of chains": chains, "prior": prior}
-        saved = job.restore(digests(job, problem, readings=observations, **same)) or {}
-
-        def pause_search(stage: Stage) -> None:
-            job.report("Finding the mode, the mesh and the prior")
-            job.pause(lambda: {"stage": stage.to_plain()})
-
-        job.report("Finding the scales")
-        groups = job.groups
-        if saved:
-            stage = Stage.from_plain(saved["stage"])
-        else:
-            pause_search(stage := first_stage(experiment, prior, groups))
-        stage, mode = search(experiment, prior, groups, stage, pause_search)
-
-        posterior = Posterior(mode, saved.get("sampler"), many=method == "hmc")
-
-        def state(sampler: Sampler) -> dict[str, Any]:
-            return {"stage": stage.to_plain(), "sampler": posterior.to_plain(sampler)}
-
-        def pause_sampler(sampler: Sampler) -> None:
-            doing = "Sampling" if sampler.tuning.warm else "Warming up"
-            job.report(doing, sampler.drawn, chains * sampler.tuning.goal)
-            job.pause(lambda: state(sampler))
-
+        same = {"seed": seed, "method": method, "number of chains": chains, "prior": priors}
+        problems, readings = zip(*((each.problem, each.raw) for each in experiments))
+        saved = job.restore(digests(job, problems, readings=readings, **same)) or {}
+        notes = tuple(saved.get("notes", ()))
+        if saved and saved.get("model") != MODEL:
+            saved.pop("sampler", None)
+            notes = (
+                "The checkpoint came from an earlier version, whose chains this model cannot "
+                f"continue. The run went on from its mode. It is kept as {job.set_aside().name}.",
+            )
+        found = find(experiments, job, saved | {"notes": notes}, seed)
+        drawer = Drawer(found.estimate, saved.get("sampler"), many=method == "hmc")
         if method == "laplace":
-            draws = posterior.approximate(ess, chains, seed)
+            draws = drawer.approximate(ess, chains, seed)
         else:
-            sampler = posterior.sampler(chains, seed)
-            draws = posterior.sample(sampler, ess, pause_sampler)
-            with suppress(Stopped):  # the work is done, and is kept only to be extended
-                job.pause(lambda: state(sampler), save=True)
+            draws = _sampled(drawer, found, job, ess, chains, seed)
         job.report("Checking the fit")
-        return conclude(mode, stage, draws, began=began, seed=seed, settings=settings)
+        result = conclude(
+            found.estimate, found.stages[-1], draws, seed, settings=settings, seconds=0.0
+        )
+    if found.alone:
+        result = pooled(result, found.alone, found.scattered)
+    return replace(result, notes=result.notes + notes, seconds=time.perf_counter() - began)
+
+
+def _sampled(drawer: Drawer, found: Found, job: Job, ess: int, chains: int, seed: int) -> Draws:
+    def state() -> dict[str, Any]:
+        return found.state() | {"sampler": drawer.to_plain(sampler)}
+
+    def pause(sampler: Sampler) -> None:
+        doing = "Sampling" if sampler.tuning.warm else "Warming up"
+        job.report(doing, sampler.drawn, chains * sampler.tuning.goal)
+        job.pause(state)
+
+    job.pause(found.state)
+    sampler = drawer.sampler(chains, seed)
+    draws = drawer.sample(sampler, ess, pause)
+    with suppress(Stopped):  # the work is done, and is kept only to be extended
+        job.pause(state, save=True)
+    return draws
 
 
 def check_sampling(method: str, ess: int, chains: int, seed: int) -> None:

@@ -6,11 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from fempde.efficiency.theory import converge
-from fempde.inference.checks import REMEDY, error_budget, identifiability
-from fempde.inference.search import first_stage, search
+from fempde.inference.budget import error_budget
+from fempde.inference.first_look import first_look
+from fempde.inference.identifiability import REMEDY, identifiability
+from fempde.inference.search import search
 from fempde.model.design import Design
 from fempde.model.experiment import Experiment
 from fempde.model.prior import Prior
+from fempde.model.priors import laws_of
 from fempde.model.problem import Problem, positive_theta
 from fempde.pde.fields import Field, FieldLike, as_field
 from fempde.results.information import InformationResult
@@ -92,12 +95,12 @@ def _judge_sensors(
     """An unrestricted f can explain finitely many sensors, so this is the linearised posterior
     under the prior that the design's noiseless readings would learn."""
     exact = noiseless(problem, design, problem.numbers(theta), f, groups.within)
-    if isinstance(prior.diffusivity(), float):
-        prior = replace(prior, theta=None)
-    noise = design.noise_model(exact)
-    experiment = Experiment(problem, replace(exact, noise=1.0), noise)
+    if isinstance(prior.diffusivity, float):
+        prior = replace(prior, theta=None, D=None)
+    experiments = [Experiment(problem, exact, prior, design)]
+    laws = laws_of(experiments)
     _, mode = search(
-        experiment, prior, groups, first_stage(experiment, prior, groups), lambda _: None
+        experiments, laws, groups, first_look(experiments[0], laws, groups, lambda: None)
     )
     budget = error_budget(mode)
     assert budget is not None

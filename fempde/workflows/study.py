@@ -12,7 +12,7 @@ import numpy as np
 from fempde.efficiency.replicate import Row, Truth
 from fempde.efficiency.theory import converge
 from fempde.errors import InputError, Stopped
-from fempde.inference.checks import REMEDY
+from fempde.inference.identifiability import REMEDY
 from fempde.inputs.observations import Observations
 from fempde.model.design import Design
 from fempde.model.prior import Prior

@@ -1,7 +1,7 @@
 """Small likelihoods whose posteriors are known in closed form or by quadrature."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from mpi4py import MPI
@@ -13,6 +13,7 @@ from fempde.bayes.priors import Block, BlockPrior, Scale
 from fempde.runtime.ranks import Groups
 
 ALONE = Groups.split(MPI.COMM_SELF)
+FIRST, NONE = np.array([0]), np.zeros(0, int)
 
 
 @dataclass
@@ -24,17 +25,19 @@ class Squares:
     fails: Callable = lambda x: False
     failure: float = np.inf
 
-    def misfit(self, x):
+    linear = np.zeros(0, int)
+
+    def misfit(self, x, marginal=None):
         if self.fails(x):
             return self.failure, 0 * x
         residual = self.residual(x)
         return residual @ residual / 2, residual @ self.jacobian(x)
 
-    def gram(self, x):
+    def hessian(self, x):
         return self.jacobian(x).T @ self.jacobian(x)
 
     def about(self, x):
-        return Quadratic(x, *self.misfit(x), self.gram(x))
+        return Quadratic(x, *self.misfit(x), self.hessian(x))
 
     def mode(self, size):
         """Under a standard normal prior."""
@@ -53,7 +56,6 @@ def banana(bend=1.0, sd=0.4):
 
 
 def standard_prior(size):
-    """In two blocks, since the sampler treats the last block apart."""
     sizes = {"first": 1, "rest": size - 1}
     return BlockPrior({name: Block.fixed(np.zeros(count), 1.0) for name, count in sizes.items()})
 
@@ -73,7 +75,7 @@ def hierarchy():
     data = matrix @ np.r_[1.5, 0, sd * rng.standard_normal(6)] + rng.standard_normal(9)
     blocks = {
         "first": Block.fixed(np.array([1, -0.5]), 0.8),
-        "last": Block.scaled(sd, Scale(np.exp(-0.5), 1.0)),
+        "last": replace(Block.scaled(sd, Scale(np.exp(-0.5), 1.0)), integrated=True),
     }
     return matrix, data, BlockPrior(blocks)
 

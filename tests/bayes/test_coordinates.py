@@ -6,17 +6,18 @@ from bayes.targets import linear
 from oracles import taylor_order
 from scipy import stats
 
-from fempde.bayes.diffusivity import Diffusivity, LogUniform
 from fempde.bayes.estimate import Estimate
 from fempde.bayes.links import Softplus
+from fempde.bayes.numbers import Number
 from fempde.bayes.priors import Block, Scale
-from fempde.bayes.shear import Sheared
+from fempde.bayes.shear import Shear, Sheared
+from fempde.inputs.unknowns import LogUniform
 
 
 def test_the_softplus_link_has_its_slope_and_inverse_and_does_not_overflow():
     link, F = Softplus(0.5, 2.0), np.array([-8, -1, 0, 3, 900.0])
     assert link(F) == pytest.approx(0.5 + 2 * np.logaddexp(0, F))
-    assert link.slope(F) == pytest.approx((link(F + 1e-5) - link(F - 1e-5)) / 2e-5, rel=1e-6)
+    assert link.derivative(F) == pytest.approx((link(F + 1e-5) - link(F - 1e-5)) / 2e-5, rel=1e-6)
     assert link.inverse(link(F)) == pytest.approx(F, abs=1e-9)
 
 
@@ -24,10 +25,12 @@ def test_the_softplus_link_has_its_slope_and_inverse_and_does_not_overflow():
     ("law", "scipys"), [(LogUniform(0.01, 5), stats.loguniform(0.01, 5)), (stats.gamma(3),) * 2]
 )
 def test_a_standard_normal_coordinate_gives_theta_its_law(law, scipys):
-    theta, z = Diffusivity(law), np.linspace(-2, 2, 7)
+    theta, z = Number(law), np.linspace(-2, 2, 7)
     assert scipys.cdf(theta(z)) == pytest.approx(stats.norm.cdf(z))
     assert theta.coordinate(theta(z)) == pytest.approx(z, abs=1e-9)
-    assert theta.slope(0.7) == pytest.approx((theta(0.70001) - theta(0.69999)) / 2e-5, rel=1e-7)
+    assert theta.derivative(0.7) == pytest.approx(
+        (theta(0.70001) - theta(0.69999)) / 2e-5, rel=1e-7
+    )
 
 
 def test_a_matern_block_has_its_amplitude_and_its_decay():
@@ -50,8 +53,11 @@ def shear():
     rng = np.random.default_rng(0)
     likelihood = linear(rng.standard_normal((9, 5)), rng.standard_normal(9))
     table, centre, response = (rng.standard_normal(shape) for shape in ((3, 20), 3, (2, 3)))
-    prior = np.array([0.5, -1]), np.array([2, 0.3])
-    return Sheared(likelihood, Softplus(0, 15), table, centre, response, *prior)
+    prior = np.array([0.5, -1, 0, 0, 0]), np.array([2, 0.3, 1, 1, 1])
+    shear = Shear(
+        Softplus(0, 15), np.arange(2, 5), table, centre, np.pad(response, ((0, 3), (0, 0)))
+    )
+    return Sheared(likelihood, [shear], *prior)
 
 
 Y = np.array([0.4, -1.2, 0.9, -0.3, 1.6])
@@ -63,7 +69,7 @@ def jacobian(function):
 
 def test_the_shear_leaves_the_posterior_unchanged(shear):
     def depth(likelihood, at):
-        return likelihood.misfit(at)[0] + np.sum((at[:2] - shear.mean) ** 2 / shear.variance) / 2
+        return likelihood.misfit(at)[0] + np.sum((at - shear.mean) ** 2 / shear.variance) / 2
 
     x = shear.position(Y)
     assert np.abs(x - Y).max() > 0.1
@@ -80,7 +86,7 @@ def test_the_sheared_gradient_and_gram_are_those_of_the_sheared_model(shear):
 
     def residuals(y):
         x = shear.position(y)
-        return np.r_[shear.likelihood.residual(x), x[:2] / np.sqrt(shear.variance)]
+        return np.r_[shear.likelihood.residual(x), x / np.sqrt(shear.variance)]
 
-    whole = shear.gram(Y) + np.diag(np.r_[1 / shear.variance, 0, 0, 0])
+    whole = shear.hessian(Y) + np.diag(1 / shear.variance)
     assert whole == pytest.approx(jacobian(residuals).T @ jacobian(residuals), abs=1e-6)

@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from bayes.targets import ALONE, Squares, banana, conditioned, hierarchy, linear, quadrature
+from bayes.targets import (
+    ALONE,
+    FIRST,
+    NONE,
+    Squares,
+    banana,
+    conditioned,
+    hierarchy,
+    linear,
+    quadrature,
+)
 from scipy import stats
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
@@ -43,11 +53,11 @@ def test_the_mixture_s_quantiles_integrate_over_the_hyperparameter():
     logs = np.linspace(-3, 2, 101)
     laws = [conditioned(matrix, data, prior.mean, prior.variance(h)) for h in logs[:, None]]
     evidence, means, covariances = map(np.array, zip(*laws))
-    mixture = Mixture.about(linear(matrix, data).about(np.zeros(8)), prior, np.zeros(1))
-    each = stats.norm(means[:, 0], np.sqrt(covariances[:, 0, 0]))
-    below = each.cdf(mixture.first_quantiles(20)[:, None]) @ softmax(
-        evidence - (logs + 0.5) ** 2 / 2
+    mixture = Mixture.about(
+        linear(matrix, data).about(np.zeros(8)), prior, np.zeros(1), FIRST, NONE
     )
+    each = stats.norm(means[:, 0], np.sqrt(covariances[:, 0, 0]))
+    below = each.cdf(mixture.quantiles(0, 20)[:, None]) @ softmax(evidence - (logs + 0.5) ** 2 / 2)
     assert below == pytest.approx((np.arange(20) + 0.5) / 20, abs=0.003)
 
 
@@ -73,7 +83,7 @@ def test_descent_steps_back_from_where_the_model_fails():
 def test_recentring_moves_from_the_mode_most_of_the_way_to_the_mean():
     likelihood, rng = banana(bend=0.3), np.random.default_rng(0)
     mode, (points, weights) = likelihood.about(likelihood.mode(2)), quadrature(likelihood)
-    found = [recentre(likelihood, mode, *STANDARD, rng, ALONE)[0] for _ in range(30)]
+    found = [recentre(likelihood.misfit, mode, *STANDARD, rng, ALONE)[0] for _ in range(30)]
     centre = np.mean([Gaussian.posterior(each, *STANDARD).mean[0] for each in found])
     mean = weights @ points[:, 0]
     assert abs(centre - mean) < abs(mode.point[0] - mean) / 4
@@ -81,7 +91,7 @@ def test_recentring_moves_from_the_mode_most_of_the_way_to_the_mean():
 
 def test_the_profile_is_a_parabola_for_a_gaussian_and_not_for_a_bent_posterior():
     straight, bent = (
-        profile_heights(each, each.about(each.mode(2)), *STANDARD)
+        profile_heights(each.misfit, each.about(each.mode(2)), *STANDARD, 0)
         for each in (banana(bend=0), banana(bend=3, sd=0.2))
     )
     assert straight == pytest.approx([2, 2], abs=1e-6)

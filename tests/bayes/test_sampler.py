@@ -3,7 +3,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bayes.targets import ALONE, banana, conditioned, hierarchy, linear, quadrature, standard_prior
+from bayes.targets import (
+    ALONE,
+    FIRST,
+    NONE,
+    banana,
+    conditioned,
+    hierarchy,
+    linear,
+    quadrature,
+    standard_prior,
+)
 from oracles import errors_off
 from scipy.signal import lfilter
 from scipy.special import softmax
@@ -17,7 +27,7 @@ from fempde.bayes.sampler import Sampler
 
 def started(likelihood, prior=None, quadratic=None, seed=0):
     prior, quadratic = prior or standard_prior(2), quadratic or likelihood.about(likelihood.mode(2))
-    sampler = Sampler(likelihood, prior, ALONE, quadratic, prior.whole.guess)
+    sampler = Sampler(likelihood, prior, ALONE, quadratic, prior.whole.guess, FIRST)
     sampler.start(4, seed)
     return sampler
 
@@ -40,7 +50,7 @@ def test_moments_agree_with_a_gaussian_target_even_from_a_wrong_quadratic(stiffn
     matrix, data, _ = hierarchy()
     likelihood = linear(matrix, data)
     quadratic = likelihood.about(likelihood.mode(8))
-    quadratic = replace(quadratic, gram=stiffness * quadratic.gram)
+    quadratic = replace(quadratic, hessian=stiffness * quadratic.hessian)
     sampler = started(likelihood, standard_prior(8), quadratic)
     assert sampler.run(1000).reach(1000)
     assert_moments(sampler.draws, *conditioned(matrix, data, np.zeros(8), np.ones(8))[1:])
@@ -70,7 +80,7 @@ def test_the_uncertainty_of_a_hyperparameter_reaches_the_draws(stiffness):
 
     likelihood = linear(matrix, data)
     quadratic = likelihood.about(weights @ means)
-    sampler = started(likelihood, prior, replace(quadratic, gram=stiffness * quadratic.gram))
+    sampler = started(likelihood, prior, replace(quadratic, hessian=stiffness * quadratic.hessian))
     sampler.run(2000)
     assert_moments(sampler.draws, weights @ means, covariance)
     assert_moments(
@@ -82,7 +92,9 @@ def test_the_uncertainty_of_a_hyperparameter_reaches_the_draws(stiffness):
 def kernel():
     likelihood = banana()
     quadratic = likelihood.about(np.array([0.1, 0.4]))
-    return SplitHamiltonian(likelihood, Mixture.about(quadratic, standard_prior(2), np.zeros(0)))
+    return SplitHamiltonian(
+        likelihood, Mixture.about(quadratic, standard_prior(2), np.zeros(0), FIRST, NONE)
+    )
 
 
 def flow(kernel, phase, steps):
@@ -131,7 +143,7 @@ def test_proposals_at_which_the_model_fails_are_rejected_and_counted(failure):
 
 
 def test_a_chain_that_never_moves_is_flagged():
-    draws = np.random.default_rng(0).standard_normal((4, 500))
+    draws = np.random.default_rng(0).standard_normal((4, 500, 1))
     assert Diagnostics.of(draws).reach(1000)
     draws[2] = 0.0
     assert Diagnostics.of(draws).stuck
@@ -139,7 +151,7 @@ def test_a_chain_that_never_moves_is_flagged():
 
 
 def test_chains_that_disagree_are_flagged():
-    draws = np.random.default_rng(0).standard_normal((4, 500))
+    draws = np.random.default_rng(0).standard_normal((4, 500, 1))
     draws[0] += 0.6
     assert not Diagnostics.of(draws).reach(1)
 
@@ -147,7 +159,7 @@ def test_chains_that_disagree_are_flagged():
 @pytest.mark.parametrize("unit", [1, 1e-20])
 def test_the_effective_sample_size_is_that_of_an_autoregression(unit):
     draws = lfilter([unit], [1, -0.6], np.random.default_rng(0).standard_normal((4, 10_000)))
-    assert Diagnostics.of(draws).ess == pytest.approx(40_000 * 0.4 / 1.6, rel=0.15)
+    assert Diagnostics.of(draws[..., None]).ess == pytest.approx(40_000 * 0.4 / 1.6, rel=0.15)
 
 
 def test_chains_differ_from_each_other_and_repeat_from_the_seed():

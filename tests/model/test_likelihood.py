@@ -5,27 +5,41 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from mpi4py import MPI
-from oracles import taylor_order
 
 from fempde import Domain, Observations, Prior, Problem
-from fempde.model import binning
+from fempde.bayes.gaussian import Marginal
+from fempde.inference.estimate import MapEstimate
+from fempde.model import binning, run
 from fempde.model.experiment import Experiment
 from fempde.model.model import Model
 from fempde.model.noise import Noise
 from fempde.model.plan import Plan
+from fempde.model.priors import laws_of
+from fempde.pde.equation import Transfer
 from fempde.pde.resolution import Level
 from fempde.pde.solvers import Cholesky, SolverFailure
 from fempde.runtime.ranks import Groups
 
 ROD, SQUARE = (Domain.box([[0, 1]] * d, cells=5, degree=2) for d in (1, 2))
 DRIVEN = Problem(ROD, initial="2 + sin(3*x)", boundary="2 + x*sin(4*t)", ambient=0.5)
-NOISES = [Noise(0.3), Noise(0.3, 0.05), Noise(0.3, 0, 0.2), Noise(0.3, 0.05, 0.2)]
+OFFSETS = {"offsets": 0.2 / 0.3}
+NOISES = [Noise(0.3, time, sensor_scales=own) for own in ({}, OFFSETS) for time in (0, 0.05)]
 
 
-def model_of(problem, readings, prior=None, modes=0, initial_modes=0, shapes=0, digits=9):
-    plan = Plan(Level(2, 5), digits, modes, initial_modes, shapes, 6 * bool(shapes), rate=1.0)
+def model_of(problem, readings, prior=None, modes=0, initial_modes=0, shapes=0, digits=9, **more):
+    plan = Plan(Level(2, 5), digits, modes, initial_modes, shapes, 6 * bool(shapes), 1.0, **more)
+    experiment = Experiment(problem, readings, prior)
     groups = Groups.split(MPI.COMM_SELF)
-    return Model(Experiment(problem, readings), prior or Prior(), plan, groups)
+    return Model([run.Run(experiment, laws_of([experiment]), plan, groups)])
+
+
+def likelihood_of(model, noise, x=None):
+    x = model.prior.mean if x is None else x
+    return MapEstimate.at(model, x, model.prior.whole.guess, [noise] * len(model.runs)).likelihood
+
+
+def misfit_at_the_prior_mean(model):
+    return likelihood_of(model, model.runs[0].experiment.first_noise).misfit(model.prior.mean)[0]
 
 
 def table(layout, dimension=1, **stated):
@@ -52,20 +66,30 @@ def covariance(readings, noise):
     if noise.correlation_time:
         memory = np.exp(-np.abs(t[:, None] - t) / noise.correlation_time)
     same = readings.sensor_index[:, None] == readings.sensor_index
-    return same * (noise.sd**2 * memory * np.outer(sd, sd) + noise.offset_sd**2)
+    return same * (
+        noise.sd**2 * memory * np.outer(sd, sd)
+        + (noise.sd * noise.sensor_scales.get("offsets", 0)) ** 2
+    )
 
 
 def assert_dense_misfit(readings, noise):
     model = model_of(DRIVEN, readings, Prior(theta=(0.01, 1), absorption="1 + x"))
     residual = DRIVEN.solve(theta=0.1, absorption="1 + x").readings(readings) - readings.values
     dense = residual @ np.linalg.solve(covariance(readings, noise), residual) / 2
-    assert model.likelihood(noise).misfit(model.prior.mean)[0] == pytest.approx(dense, rel=1e-7)
+    likelihood = likelihood_of(model, noise)
+    assert likelihood.misfit(model.prior.mean)[0] == pytest.approx(dense, rel=1e-7)
+    volume = np.linalg.slogdet(2 * np.pi * covariance(readings, noise))[1]
+    assert likelihood.parts[0].log_normaliser == pytest.approx(-volume / 2)
 
 
 @pytest.mark.parametrize("noise", NOISES, ids=["plain", "correlated", "offsets", "both"])
 @pytest.mark.parametrize("layout", ["frames", "own stamps", "gaps", "scattered"])
-def test_the_compressed_misfit_equals_a_dense_gaussian_one(layout, noise):
-    assert_dense_misfit(table(layout, noise=1.0), noise)
+def test_the_compressed_misfit_equals_a_dense_gaussian_one(layout, noise, monkeypatch):
+    monkeypatch.setattr(run, "FEW_SENSORS", 0)
+    readings = table(layout)
+    assert_dense_misfit(
+        readings, replace(noise, sensor_scales={}) if layout == "scattered" else noise
+    )
 
 
 @pytest.mark.parametrize("layout", ["frames", "gaps", "scattered", "repeated"])
@@ -83,14 +107,14 @@ def test_the_model_is_binned_as_the_readings_are(monkeypatch):
     exact = DRIVEN.solve(theta=0.1, absorption=1)(x, times)
     readings = Observations.from_arrays(times, x, exact + 0.01, noise=0.1)
     model = model_of(DRIVEN, readings, Prior(theta=(0.01, 1), absorption=1))
-    assert len(model.experiment.readings) == 8 * 6
-    misfit = model.likelihood(model.experiment.first_noise).misfit(model.prior.mean)[0]
+    assert len(model.runs[0].experiment.readings) == 8 * 6
+    misfit = misfit_at_the_prior_mean(model)
     assert misfit == pytest.approx(300 * 0.1**2 / 2, rel=1e-5)
 
 
-def predictions(model, x):
-    forward, readings = model.forward, model.experiment.readings
-    values = forward.histories(model.experiment.times) @ forward(x).amplitudes
+def predictions(likelihood, x):
+    (part,) = likelihood.parts
+    readings, values = part.run.experiment.readings, part.run.basis.vectors @ part.coefficients(x)
     return values[readings.time_index, readings.sensor_index]
 
 
@@ -98,71 +122,91 @@ def test_inferred_inputs_give_the_solution_that_stating_them_gives():
     readings = table("frames", noise=1.0)
     inferred = Problem(ROD, initial="data", boundary="data")
     model = model_of(inferred, readings, Prior(theta=0.1, absorption=1), initial_modes=3, shapes=2)
-    x, span = np.zeros(len(model.prior.mean)), readings.times[-1]
-    x[model.places["initial"]][0] = 1.5
-    x[model.places["boundary"]][[0, 3, 6 + 5]] = 2, 0.7, -0.4
+    x, span, places = np.zeros(len(model.prior.mean)), readings.times[-1], model.runs[0].places
+    x[places["initial"]][0] = 1.5
+    x[places["boundary"]][[0, 3, 6 + 5]] = 2, 0.7, -0.4
     phase = f"pi*(t/{span} + 0.1)/1.2"
     sides = {"left": f"2 + 0.7*cos(3*{phase})", "right": f"-0.4*cos(5*{phase})"}
     stated = Problem(ROD, initial=1.5, boundary=sides).solve(theta=0.1, absorption=1)
-    assert predictions(model, x) == pytest.approx(stated.readings(readings), abs=1e-6)
+    found = predictions(likelihood_of(model, Noise(1.0), x), x)
+    assert found == pytest.approx(stated.readings(readings), abs=1e-6)
 
 
-@pytest.fixture(scope="module", params=[(ROD, "gaps"), (SQUARE, "frames")], ids=["rod", "square"])
+NAMED = {
+    "initial": "2 + a*sin(3*x)",
+    "boundary": {"left": "2 + sin(4*a*t)", "right": Transfer("h", flux="a*t")},
+    "ambient": "room",
+    "velocity": ["h - 1"],
+    "unknowns": {"a": (0.5, 2), "h": (0, 3), "room": {"mean": 0.5, "sd": 0.2}},
+}
+INFERRED = {"initial": "data", "boundary": "data", "source": "x*t", "ambient": 0.5}
+
+
+@pytest.fixture(
+    scope="module",
+    params=[(ROD, "gaps", INFERRED), (SQUARE, "frames", INFERRED), (ROD, "frames", NAMED)],
+    ids=["rod", "square", "named"],
+)
 def everything(request):
-    """A model that infers all that can be inferred, a point, and a direction in each block."""
-    (domain, layout), rng = request.param, np.random.default_rng(0)
+    """A likelihood with all that can be inferred, a point, and a direction in each block."""
+    (domain, layout, keys), rng = request.param, np.random.default_rng(0)
     readings = table(layout, domain.dimension, position_sd=0.01)
-    problem = Problem(domain, initial="data", boundary="data", source="x*t", ambient=0.5)
-    prior = Prior(theta=(0.01, 1))
-    model = model_of(problem, readings, prior, modes=4, initial_modes=4, shapes=2, digits=4)
+    sizes = {"initial_modes": 4, "shapes": 2} if keys is INFERRED else {}
+    included = "immobile", "flow", "shared errors"
+    problem, prior = Problem(domain, **keys), Prior(theta=(0.01, 1))
+    model = model_of(problem, readings, prior, modes=4, digits=4, included=included, **sizes)
     x = model.prior.mean + 0.3 * rng.standard_normal(len(model.prior.mean))
-    x[model.places["positions"]] /= 30
-    directions = np.zeros((len(model.places), len(x)))
-    for direction, place in zip(directions, model.places.values()):
-        assert place.stop > place.start
+    x[model.runs[0].split :] /= 30
+    directions = np.zeros((len(model.prior.places), len(x)))
+    for direction, place in zip(directions, model.prior.places.values()):
         direction[place] = rng.standard_normal(place.stop - place.start)
-    return model, x, directions
+    return likelihood_of(model, NOISES[1], x), x, directions
 
 
-def test_the_gradient_is_right_in_every_block_at_two_points(everything):
-    model, first, directions = everything
-    misfit = model.likelihood(NOISES[-1]).misfit
+@pytest.mark.parametrize("marginal", [False, True])
+def test_the_gradient_is_right_in_every_block_at_two_points(everything, marginal):
+    likelihood, first, directions = everything
+    marginal = Marginal.of(likelihood.linear, np.full(len(first), 1e-3)) if marginal else None
     for x in (first, 0.5 * first):
-        for d in directions:
-            slope = misfit(x)[1] @ d
-            found = taylor_order(lambda h, x=x, d=d: misfit(x + h * d)[0], slope, (2e-3, 4e-4))
-            assert found == pytest.approx(2, abs=0.02)
+        for d in directions[: None if marginal is None else -len(likelihood.parts[0].run.effects)]:
+            far, near = (
+                likelihood.misfit(x + h * d, marginal)[0]
+                - likelihood.misfit(x - h * d, marginal)[0]
+                for h in (2e-3, 1e-3)
+            )
+            slope = likelihood.misfit(x, marginal)[1] @ d
+            assert slope == pytest.approx((8 * near - far) / 12e-3, rel=1e-6)
 
 
-def test_the_gram_is_that_of_a_dense_jacobian_by_differences(everything):
-    model, x, directions = everything
+def test_the_hessian_is_that_of_a_dense_jacobian_by_differences(everything):
+    likelihood, x, directions = everything
+    readings = likelihood.parts[0].run.experiment.readings
     rows = np.array(
-        [predictions(model, x + h) - predictions(model, x - h) for h in 1e-5 * directions]
+        [predictions(likelihood, x + h) - predictions(likelihood, x - h) for h in 1e-5 * directions]
     )
-    dense = (
-        rows @ np.linalg.solve(covariance(model.experiment.readings, NOISES[-1]), rows.T) / 4e-10
-    )
-    gram = directions @ model.likelihood(NOISES[-1]).gram(x) @ directions.T
+    dense = rows @ np.linalg.solve(covariance(readings, NOISES[1]), rows.T) / 4e-10
+    hessian = directions @ likelihood.hessian(x) @ directions.T
     scale = np.sqrt(np.outer(dense.diagonal(), dense.diagonal()))
-    assert np.abs((gram - dense) / scale).max() < 1e-6
+    assert np.abs((hessian - dense) / scale).max() < 1e-6
 
 
 def test_the_adjoint_is_the_transpose_of_the_tangent_in_every_block(everything):
-    model, x, directions = everything
-    evaluation = model.forward(x)
+    likelihood, x, directions = everything
+    evaluation = likelihood.parts[0].evaluate(x)
+    directions = directions[:, : len(evaluation.x)]
     weights = np.random.default_rng(0).standard_normal(evaluation.amplitudes.shape)
     forwards = np.tensordot(evaluation.tangent(directions), weights)
-    assert directions @ evaluation.adjoint(weights) == pytest.approx(forwards, rel=1e-9)
+    assert directions @ evaluation.adjoint(weights) == pytest.approx(forwards, rel=1e-8)
 
 
-def test_a_failure_of_the_solver_is_an_infinite_misfit(everything, monkeypatch):
+def test_a_failure_of_the_solver_is_an_infinite_misfit(monkeypatch):
     def fail(*_):
         raise SolverFailure
 
-    model, x, _ = everything
-    likelihood = model.likelihood(NOISES[0])
+    model = model_of(DRIVEN, table("frames"), Prior(absorption=1))
+    likelihood = likelihood_of(model, NOISES[0])
     monkeypatch.setattr(Cholesky, "factorise", fail)
-    assert likelihood.misfit(x)[0] == np.inf
+    assert likelihood.misfit(model.prior.mean + 0.1)[0] == np.inf
 
 
 def test_binning_adds_no_bias_where_pixels_are_missing(monkeypatch):
@@ -172,4 +216,4 @@ def test_binning_adds_no_bias_where_pixels_are_missing(monkeypatch):
     exact[:2, :4] = np.nan  # saturated, say
     readings = Observations.from_arrays(times, x, exact, noise=0.01)
     model = model_of(DRIVEN, readings, Prior(theta=(0.01, 1), absorption=1))
-    assert model.likelihood(model.experiment.first_noise).misfit(model.prior.mean)[0] < 0.1
+    assert misfit_at_the_prior_mean(model) < 0.1

@@ -8,8 +8,9 @@ from oracles import errors_off, lattice, midpoints
 from scipy.signal import lfilter
 
 from fempde import Design, Domain, InputError, Observations
+from fempde.inference.noise_shapes import correlation_time, sensor_scales
 from fempde.model.binning import binned
-from fempde.model.noise import correlation_time, offset_sd, roughness
+from fempde.model.noise import roughness
 from fempde.model.series import panels
 
 ROD = Domain.box([0, 1])
@@ -73,12 +74,16 @@ def test_independent_noise_is_seldom_taken_for_correlated(rng):
     assert np.count_nonzero([estimated_correlation(0, rng) for _ in range(50)]) <= 1
 
 
-def test_the_sd_of_offsets_is_the_excess_of_the_means_variance(rng):
-    lengths, leverages = np.full(50, 20.0), np.full(50, 0.3)
+def test_the_sd_of_many_sensors_offsets_is_the_excess_of_the_means_variance(rng):
     means = rng.standard_normal(50)
-    means *= np.sqrt(0.7 * (0.1**2 + 0.4**2 * 20) / np.mean(means**2))
-    assert offset_sd(means, leverages, lengths, 0.1) == pytest.approx(0.4, rel=0.03)
-    assert offset_sd(means, leverages, lengths, 2.0) == 0
+    means *= np.sqrt((1 / 20 + 4**2) / np.mean(means**2))
+    gram, kinds = np.full((50, 1, 1), 20.0), np.zeros(1, int)
+    large, small = (
+        sensor_scales(gram, 20 * each[:, None, None], kinds, np.zeros(1), [0])[0]
+        for each in (means, means / 18)
+    )
+    assert large == pytest.approx(4, rel=0.07)
+    assert small == 0
 
 
 @pytest.mark.parametrize("own_sd", [False, True])

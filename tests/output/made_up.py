@@ -68,7 +68,7 @@ def fit(mesh, degree=2, *, modes=6, sensors=7, times=20, draws=100, **changes):
         seed=3,
         settings={"prior": {"theta": [0.01, 1.0]}},
         method="hmc",
-        theta=Estimate(theta),
+        parameters={"D": Estimate(theta / 2)},
         absorption=AbsorptionPosterior(space, basis, coefficients, Softplus(0.1, 0.7), True),
         draws={"theta": theta, "length": generator.lognormal(-1, 0.2, theta.shape)},
         ess=380.0,

@@ -90,7 +90,12 @@ def test_a_fit_shows_only_the_figures_that_apply(tmp_path):
     assert shown(known) == {"theta", "budget"}
     result = made_up.fit(mesh, modes=1, times=1, sensors=40, budget=None, **without)
     constant = replace(result.absorption, varies=None)
-    result = replace(result, theta=Estimate(fixed), draws={"theta": fixed}, absorption=constant)
+    result = replace(
+        result,
+        parameters={"D": Estimate(fixed).scaled(0.5)},
+        draws={"theta": fixed},
+        absorption=constant,
+    )
     assert shown(result) == {"absorption", "trace"}
     assert "D fixed at 0.05 (theta = 0.1)" in str(result)
 
@@ -122,7 +127,12 @@ def test_a_summary_needs_no_heavy_library():
 
 def test_a_posterior_that_spans_decades_is_not_passed_off_as_an_answer():
     theta = Estimate(np.geomspace(1e-4, 1e4, 401))
-    result = made_up.fit(made_up.box(1, 4), theta=theta, identifiable=False, doubts=("Vague.",))
+    result = made_up.fit(
+        made_up.box(1, 4),
+        parameters={"D": theta.scaled(0.5)},
+        identifiable=False,
+        doubts=("Vague.",),
+    )
     assert "do not determine" in result.headline
     ends = re.search(r"(\S+) to (\S+) for theta", result.headline.replace(",", "")).groups()
     assert np.log10([float(end) for end in ends]) == pytest.approx([-3.8, 3.8], abs=0.02)

@@ -71,10 +71,19 @@ def test_a_stated_amplitude_leaves_the_level_of_f_free():
     assert result.absorption.mean.x.array.mean() == pytest.approx(2, rel=0.02)
 
 
-def test_a_wild_reading_is_named_first():
+def test_a_wild_reading_is_named_and_does_not_move_theta():
     readings = read(on_rod(), stated=False)
     values = readings.values.copy()
     values[123] = -999
+    sound, spoilt = (fit(ROD, replace(readings, values=each)) for each in (readings.values, values))
+    assert "-999" in spoilt.warnings[0]
+    assert spoilt.theta.mean == pytest.approx(sound.theta.mean, abs=0.5 * sound.theta.sd)
+
+
+def test_a_run_of_wild_readings_is_the_first_doubt():
+    readings = read(on_rod(), stated=False)
+    values = readings.values.copy()
+    values[123:130] = -999
     assert "-999" in fit(ROD, replace(readings, values=values)).doubts[0]
 
 

@@ -214,7 +214,7 @@ def test_predictions_from_inferred_inputs_hold_the_true_solution(from_data):
         (lambda: Prior(theta=(1, 0.1)), "low < high"),
         (lambda: Prior(theta=-1), "positive"),
         (lambda: Prior(theta=stats.norm(1, 1)), "negative"),
-        (lambda: Prior(f_min=-1), "f_min"),
+        (lambda: Prior(f_min=np.inf), "f_min"),
         (lambda: Prior(length=np.nan), "length"),
         (lambda: fempde.information(INFERRED, theta=0.1, absorption=1), "horizon"),
         (lambda: fempde.simulate(ROD, Design.white_noise(1), theta=0, absorption=1), "positive"),

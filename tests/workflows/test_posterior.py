@@ -7,7 +7,7 @@ from numpy import cos, exp, pi, sin
 from oracles import errors_off, midpoints
 from scipy import stats
 from scipy.special import softmax
-from workflows.experiments import RING, RING_TRUTH, TORUS, doubts, read
+from workflows.experiments import RING, RING_TRUTH, TORUS, read
 
 import fempde
 from fempde import Design, Domain, InputError, Prior, Problem
@@ -96,7 +96,7 @@ def test_the_theorem_s_prior_with_unit_constants_is_wrong_and_the_default_is_not
     assert default.theta.sd == pytest.approx((1e8 * 0.31439812) ** -0.5, rel=0.05)
     assert default.trusted
     assert abs(rescaled.theta.mean - 0.1) > 20 * rescaled.theta.sd
-    assert "does not fit" in doubts(rescaled)
+    assert "The stated prior on f moves" in rescaled.doubts[0]
 
 
 def test_a_study_scores_its_replicates_against_the_theorem():

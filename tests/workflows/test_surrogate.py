@@ -29,7 +29,7 @@ def test_a_projection_of_a_fine_mesh_gives_the_posterior_of_a_coarse_exact_one(v
     readings = read(on_rod())
     projected = fempde.fit(FINE, readings, job=Job(checkpoint=tmp_path / "fit.npz"))
     assert len(verdicts) == 1
-    assert abs(verdicts[0]) < 0.05
+    assert abs(verdicts[0][0]) < 0.05
     coarse = Problem(Domain.box([0, 1]), initial=oracles.rod_u0, boundary=oracles.RAMP)
     exact = fempde.fit(coarse, readings, method="laplace").theta
     draws = projected.draws["theta"]
@@ -43,11 +43,11 @@ def test_a_projection_of_a_fine_mesh_gives_the_posterior_of_a_coarse_exact_one(v
 def test_a_poor_projection_is_dropped(verdicts, monkeypatch):
     reduced = surrogate._reduced
 
-    def misled(mode):
+    def misled(part, x):
         """Its f is thirty times too large."""
-        likelihood = reduced(mode)
-        field = replace(likelihood.model.absorption, link=Softplus(0, 30 * mode.model.link.scale))
-        return replace(likelihood, model=replace(likelihood.model, absorption=field))
+        likelihood = reduced(part, x)
+        field = replace(likelihood.forward.absorption, link=Softplus(0, 30 * part.run.link.scale))
+        return replace(likelihood, forward=replace(likelihood.forward, absorption=field))
 
     monkeypatch.setattr(surrogate, "_reduced", misled)
     assert fempde.fit(FINE, read(on_rod()), ess=20).trusted

@@ -1,0 +1,301 @@
+"""Each assumption is tried against an alternative, and is passed, included or doubted.
+
+Learned noise, offsets and f soak up a wrong model, so residuals can look fine while D is far off.
+An alternative is a few more directions with a prior whose scale may be zero. One linearised step at
+the mode gives the probability that the readings call for it, and what it does to each target. The
+scales of the sensors' errors are integrated out on both sides, since they can imitate it.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit
+
+from fempde.arrays import Array
+from fempde.bayes.priors import Levels
+from fempde.bayes.scales import Combinations, Scaled, integrate, scaled_blocks
+from fempde.inference.estimate import MapEstimate
+from fempde.inference.freeing import least_favourable_directions
+from fempde.model.effects import Effect
+from fempde.model.likelihood import dense
+from fempde.results.findings import Challenge
+
+CONVINCING = 0.97  # the probability from which an alternative is taken to be so
+MATTERS = 0.25  # the mean square error that it adds to a target, in its variance: half an sd
+SOME_EVIDENCE = 1.0  # a log Bayes factor. With less, an alternative widens nothing
+AS_GOOD = 5.0  # explanations whose log odds are this near the best's cannot be told from it
+TESTABLE = 0.9  # of the prior's variance that the readings must remove, in some direction
+MOST_CAUSES = 2
+PRIOR_SHIFT = 0.5  # in sd
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One alternative, with what it does to the target that it moves most."""
+
+    effect: Effect
+    run: int
+    log_bayes_factor: float
+    shift: float  # in sd
+    error: float  # the mean square that it would add, in units of the variance
+    coefficients: Array
+    too_large: bool
+    testable: bool = True
+    sensitivity: float = 0.0  # of the first target's coordinate to its first coefficient
+
+    @property
+    def log_odds(self) -> float:
+        assert self.effect.prior.levels is not None
+        return self.log_bayes_factor - logit(self.effect.prior.levels.probabilities[0])
+
+    @property
+    def probability(self) -> float:
+        return float(expit(self.log_odds))
+
+    @property
+    def matters(self) -> bool:
+        limit = self.effect.limit
+        if self.too_large and limit and limit.alters_target and self.probability > CONVINCING:
+            return True
+        return self.log_bayes_factor > SOME_EVIDENCE and self.probability * self.error > MATTERS
+
+    @property
+    def is_doubt(self) -> bool:
+        return self.matters and self.too_large and self.probability > CONVINCING
+
+
+@dataclass(frozen=True)
+class Verdict:
+    challenges: tuple[Challenge, ...]
+    included: list[tuple[str, ...]]  # by run: the effects to put in the model
+    sensitivities: dict[str, float]
+
+
+def challenge(
+    estimate: MapEstimate, earlier: tuple[Challenge, ...], *, may_include: bool
+) -> Verdict:
+    """`earlier` are the challenges that have put effects in the model."""
+    (estimate, residuals), runs = estimate.linearised(), estimate.runs
+    outside = [
+        _try(estimate, r, each, residuals[r])
+        for r, run in enumerate(runs)
+        for each in run.alternatives
+    ]
+    inside = [
+        _review(estimate, r, each)
+        for r, run in enumerate(runs)
+        for each in run.effects
+        if not each.standing
+    ]
+    doubts, included, found = list[Trial](), list[tuple[str, ...]](), list[Challenge]()
+    for r, run in enumerate(runs):
+        trials = sorted((t for t in (*outside, *inside) if t.run == r), key=lambda t: -t.log_odds)
+        spare = [t for t in trials if may_include and t in outside and _may_carry(t, estimate)]
+        causes, carried = _judge(trials, spare)
+        doubts += causes
+        included.append(tuple(t.effect.name for t in carried))
+        found += _standing(estimate, r)
+        if run.experiment.prior.is_stated:
+            found.append(_stated_prior(estimate, r, trials, doubts))
+    before = {(each.name, each.run): each.shift for each in earlier}
+    for trial in (*inside, *outside):
+        effect, label = trial.effect, _label(estimate, trial.run)
+        record = Challenge(effect.name, trial.probability * trial.shift, "passed", None, label)
+        if trial in inside:
+            convincing = trial.probability > CONVINCING
+            note = effect.note(trial.coefficients) if effect.note and convincing else None
+            shift = before.get((effect.name, label), trial.shift)
+            record = Challenge(effect.name, shift, "included", note, label)
+        if trial in doubts and effect.limit is not None:
+            sentence = effect.limit.sentence(trial.coefficients)
+            record = replace(record, outcome="doubt", sentence=sentence)
+        found.append(record)
+    return Verdict(tuple(found), included, _sensitivities(estimate, outside))
+
+
+def _judge(trials: list[Trial], spare: list[Trial]) -> tuple[list[Trial], list[Trial]]:
+    """The causes of doubt, and the effects to include, of those that are `spare`.
+
+    Trials come best first. One fault can look like several, so the best explanation goes in first,
+    even if it is harmless, and may leave nothing for the others.
+    """
+    serious = [t for t in trials if t.matters]
+    rivals = [t for t in trials if t.matters or (t in spare and t.probability > CONVINCING)]
+    if not serious:
+        return [], []
+    margin = max(AS_GOOD, rivals[0].log_odds / 10)
+    rivals = [t for t in rivals if t.log_odds > rivals[0].log_odds - margin]
+    if rivals[0].is_doubt:
+        return [t for t in rivals if t.too_large][:MOST_CAUSES], []
+    if carried := [t for t in rivals if t in spare and not t.is_doubt]:
+        return [], carried
+    causes = [t for t in serious if t.is_doubt][:MOST_CAUSES]
+    return causes, [] if causes else [t for t in serious if t in spare]
+
+
+def _may_carry(trial: Trial, estimate: MapEstimate) -> bool:
+    """A prior that the user has stated is used as it stands."""
+    stated = estimate.runs[trial.run].experiment.prior.is_stated
+    linear = not trial.too_large or bool(trial.effect.limit and trial.effect.limit.alters_target)
+    return trial.testable and linear and not (stated and trial.effect.name == "absorption")
+
+
+def _try(estimate: MapEstimate, run: int, effect: Effect, residual: Array) -> Trial:
+    """An effect that is not in the model, by one Newton step with its columns."""
+    jacobian, indices = estimate.jacobians[run], estimate.model.indices[run]
+    part, precision = jacobian.source, estimate.noises[run].sd ** -2.0
+    rows = part.rows_of(effect, effect.columns(part.anchor))
+    products, own = (rows @ jacobian.rows.T).T, dense(rows @ rows.T)
+    gradient = rows @ residual * precision
+    if effect.hides and len(inputs := part.run.inputs):
+        changes = jacobian.hiding(products, estimate.variance[indices])
+        own = own - changes.T @ products[inputs]
+        products = products - jacobian.gram[:, inputs] @ changes
+        own -= products[inputs].T @ changes
+        gradient -= estimate.quadratic.gradient[indices[inputs]] @ changes
+    cross = np.zeros((len(estimate.x), len(own)))
+    cross[indices] = products * precision
+    prior = effect.prior
+    assert prior.levels is not None
+    scale = prior.levels.scales[-1]
+    sd = np.exp(prior.log_variance(np.log([scale])) / 2)
+    step = Step.of(estimate, cross, own * precision, gradient, sd)
+    slab = Levels(
+        prior.levels.scales[1:],
+        prior.levels.probabilities[1:] / (1 - prior.levels.probabilities[0]),
+    )
+    given = integrate(step.mean, step.covariance, [Scaled(sd, scale, slab), *step.blocks])
+    base = estimate.scales[1]
+    log_bayes_factor = step.log_evidence + given.log_evidence - base.log_evidence
+    likely = np.exp(given.weights @ np.log(given.scales[:, 0])) / scale
+    coefficients = step.coefficients(likely)
+    large = _too_large(estimate, run, effect, coefficients)
+    found = Trial(effect, run, log_bayes_factor, *_moved(base, given), coefficients, large)
+    return replace(found, testable=step.informed > TESTABLE, sensitivity=step.sensitivity)
+
+
+def _review(estimate: MapEstimate, run: int, effect: Effect) -> Trial:
+    """An effect that a challenge has put in the model, now that the rest has made room for it."""
+    (names, every), levels = estimate.scales, effect.prior.levels
+    assert levels is not None
+    present = every.scales[:, names.index(estimate.model.key(run, effect.name))] > levels.scales[0]
+    probability = np.clip(every.weights[present].sum(), 1e-9, 1 - 1e-9)
+    coefficients = estimate.runs[run].effect_values(estimate.own(run))[effect.name]
+    factor = logit(probability) + logit(levels.probabilities[0])
+    shift = -_largest(_held(estimate, run, effect))
+    large = _too_large(estimate, run, effect, coefficients)
+    return Trial(effect, run, factor, shift, shift**2, coefficients, large)
+
+
+def _standing(estimate: MapEstimate, run: int) -> list[Challenge]:
+    label = _label(estimate, run)
+    return [
+        Challenge(each.name, -_largest(_held(estimate, run, each)), "included", None, label)
+        for each in estimate.runs[run].effects
+        if each.standing
+    ]
+
+
+def _stated_prior(
+    estimate: MapEstimate, run: int, trials: list[Trial], doubts: list[Trial]
+) -> Challenge:
+    """By freeing its least favourable direction, and by letting f depart from it."""
+    place = estimate.model.indices[run][estimate.runs[run].prior.places["absorption"]]
+    shifts = [t.probability * t.shift for t in trials if t.effect.name == "absorption"]
+    if freed := least_favourable_directions(estimate, run):
+        directions, at = np.array(freed).T, estimate.quadratic
+        cross = at.hessian[:, place] @ directions
+        gradient, sd = at.gradient[place] @ directions, np.ones(len(freed))
+        step = Step.of(estimate, cross, directions.T @ cross[place], gradient, sd)
+        moved = step.mean[-len(estimate.sd) :] - estimate.law.mean[estimate.model.watched]
+        shifts.append(_largest(moved / np.sqrt(estimate.scales[1].variance)))
+    shift = _largest(np.array([0.0, *shifts])) * bool(estimate.model.targets)
+    if abs(shift) <= PRIOR_SHIFT:
+        return Challenge("prior", shift, "passed", None, _label(estimate, run))
+    doubts[:] = [t for t in doubts if t.run != run or t.effect.name != "absorption"]
+    sentence = (
+        f"The stated prior on f moves the estimate by {-shift:.2g} sd. Leave `kind`, `alpha`, "
+        "`amplitude`, `length` and `modes` out of [prior], to have it learned."
+    )
+    return Challenge("prior", shift, "doubt", sentence, _label(estimate, run))
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """The posterior of new coefficients, the blocks that have levels and the targets, in turn."""
+
+    mean: Array
+    covariance: Array
+    blocks: list[Scaled]
+    log_evidence: float  # less that without the new coefficients
+    sd: Array  # of their prior
+    strengths: Array  # of the information on them, in units of that prior, along these axes
+    axes: Array
+    scores: Array
+    sensitivity: float
+
+    @staticmethod
+    def of(estimate: MapEstimate, cross: Array, own: Array, gradient: Array, sd: Array) -> "Step":
+        """From the Hessian's new blocks and the misfit's new gradient."""
+        law, watched = estimate.law, estimate.model.watched
+        blocks, kept = scaled_blocks(estimate.model.prior, estimate.hyper)
+        kept, follow = np.r_[kept, watched], law.solve(cross)
+        strengths, axes = np.linalg.eigh((own - cross.T @ follow) * np.outer(sd, sd))
+        strengths = np.maximum(strengths, 0)
+        scores = -(sd * (gradient + (law.mean - estimate.x) @ cross)) @ axes
+        root = np.vstack([np.eye(len(sd)), -follow[kept]]) @ (sd[:, None] * axes)
+        mean = np.r_[0 * sd, law.mean[kept]] + root @ (scores / (1 + strengths))
+        covariance = root / (1 + strengths) @ root.T
+        covariance[len(sd) :, len(sd) :] += law.root[kept] @ law.root[kept].T
+        evidence = (scores**2 / (1 + strengths) - np.log1p(strengths)).sum() / 2
+        parts = [*blocks.values()], float(evidence), sd, strengths, axes, scores
+        return Step(mean, covariance, *parts, float(follow[watched[0], 0]))
+
+    @property
+    def informed(self) -> float:
+        return float(self.strengths[-1] / (1 + self.strengths[-1]))
+
+    def coefficients(self, factor: float) -> Array:
+        """Their mean, with their prior's sd times this."""
+        return self.sd * (self.axes @ (self.scores / (factor**-2 + self.strengths)))
+
+
+def _moved(base: Combinations, given: Combinations) -> tuple[float, float]:
+    shifts = (given.mean - base.mean) / np.sqrt(base.variance)
+    errors = shifts**2 + np.maximum(given.variance / base.variance - 1, 0)
+    return _largest(shifts), float(errors.max())
+
+
+def _held(estimate: MapEstimate, run: int, effect: Effect) -> Array:
+    """How the targets move, in their sd, when an effect is taken out."""
+    mask = estimate.model.mask(run, estimate.runs[run].prior.places[effect.name])
+    return estimate.holding(mask)[0] * estimate.sd / np.sqrt(estimate.scales[1].variance)
+
+
+def _too_large(estimate: MapEstimate, run: int, effect: Effect, coefficients: Array) -> bool:
+    if (limit := effect.limit) is None:
+        return False
+    if limit.measure is not None:
+        return limit.measure(estimate.likelihood.parts[run].anchor, coefficients) > limit.size
+    return bool(np.linalg.norm(coefficients) > limit.size)
+
+
+def _sensitivities(estimate: MapEstimate, trials: list[Trial]) -> dict[str, float]:
+    """The change in the first target, as a share, for a stated size that is too large by one."""
+    if not estimate.model.targets:
+        return {}
+    first = estimate.model.targets[0]
+    elasticity = first.number.elasticity(estimate.x[first.index])
+    return {
+        each.effect.name: -elasticity * each.sensitivity
+        for each in trials
+        if each.effect.name.startswith("size of ") and not each.testable and each.run == 0
+    }
+
+
+def _largest(shifts: Array) -> float:
+    return float(shifts[np.abs(shifts).argmax()])
+
+
+def _label(estimate: MapEstimate, run: int) -> int | None:
+    return run + 1 if len(estimate.runs) > 1 else None

@@ -1,0 +1,194 @@
+"""Draws from the posterior: by the sampler, or from the Laplace approximation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fempde.arrays import Array
+from fempde.bayes.diagnostics import GREATEST_RHAT, Diagnostics
+from fempde.bayes.gaussian import Likelihood, Quadratic
+from fempde.bayes.laplace import profile_heights, recentre, straightened
+from fempde.bayes.mixture import Mixture
+from fempde.bayes.sampler import Sampler
+from fempde.bayes.shear import Shear, Sheared
+from fempde.inference.estimate import MapEstimate
+from fempde.inference.identifiability import identifiability
+from fempde.inference.surrogate import Surrogate, checked_surrogate, worth_reducing
+from fempde.inference.widening import widening
+from fempde.runtime.ranks import generator
+
+QUANTILES = 4000
+PARABOLA = (1.5, 2.7)  # what a diffusivity's profile may reach where a parabola reaches 2
+FARTHEST_MEAN = 3.0  # from the mode, in sd
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    x: Array  # (chain, draw, coordinate)
+    hypers: Array  # (chain, draw, hyperparameter)
+    coordinates: list[Array]  # of each target: those draws, or its exact quantiles
+    gradients: int
+    doubts: tuple[str, ...]
+    bias: Array  # of a surrogate for the full model, in sd of each target
+    widening: dict[str, Array]  # further variances of their coordinates, by cause
+    diagnostics: Diagnostics | None = None
+    acceptance: float | None = None
+    failures: int = 0
+
+
+class Drawer:
+    """The posterior about a MAP estimate, in the coordinates y in which it is nearest to normal."""
+
+    def __init__(self, estimate: MapEstimate, saved: dict[str, Any] | None, *, many: bool) -> None:
+        """`many` says that enough gradients are to come to repay a surrogate."""
+        self.estimate, self.model, self._saved = estimate, estimate.model, saved
+        self._responses = saved["responses"] if saved else _shear_responses(estimate)
+        self.widening = saved["widening"] if saved else widening(estimate)
+        self._aim_at(estimate.likelihood)
+        self._surrogate: Surrogate | None = None
+        self._bias = saved["bias"] if saved else 0 * estimate.sd
+        if saved and saved["correction"] is not None:
+            parts = (Quadratic(**each) for each in saved["correction"])
+            self._surrogate = Surrogate.about(estimate, *parts)
+        elif not saved and worth_reducing(estimate, many=many):
+            self._surrogate, self._bias = checked_surrogate(estimate, self.position)
+        self._aim_at(self._surrogate or estimate.likelihood)
+
+    def mixture(self, seed: int) -> tuple[Mixture, int]:
+        """About the posterior's mean. Also counts the gradients used."""
+        quadratic, gradients = self._recentred(seed)
+        fixed = self.model.prior, self.estimate.hyper, self.model.watched, self.likelihood.linear
+        return Mixture.about(quadratic, *fixed), gradients
+
+    def approximate(self, draws: int, chains: int, seed: int) -> Draws:
+        """The Laplace approximation. Each side of a target is stretched to meet its profile."""
+        (mixture, gradients), each = self.mixture(seed), -(-draws // chains)
+        nodes, y = mixture.draw(chains * each, generator(seed, 2))
+        x, estimate = self.position(y.reshape(chains, each, -1)), self.estimate
+        misfit = straightened(self.likelihood, estimate.quadratic, estimate.variance)
+        coordinates, doubts = [], []
+        for target in self.model.targets:
+            index, prior = target.index, (self.model.prior.mean, estimate.variance)
+            quantiles = mixture.quantiles(index, QUANTILES)
+            quantiles += x[..., index].mean() - y[:, index].mean()
+            heights, centre = (
+                profile_heights(misfit, estimate.quadratic, *prior, index),
+                np.median(quantiles),
+            )
+            stretch = np.clip(2 / np.maximum(heights, 0.1), 0.5, 2)
+            for own in (quantiles, x[..., index]):
+                own[:] = centre + (own - centre) * np.where(own < centre, *stretch)
+            coordinates.append(quantiles)
+            if any(target.name in run.experiment.diffusivities for run in estimate.runs):
+                moved = abs(centre - estimate.law.mean[index]) / quantiles.std()
+                doubts += _not_normal(target.name, heights, moved)
+        hypers = mixture.nodes.hypers[nodes].reshape(chains, each, len(estimate.hyper))
+        return Draws(x, hypers, coordinates, gradients, tuple(doubts), self._bias, self.widening)
+
+    def sampler(self, chains: int, seed: int) -> Sampler:
+        model = self.model
+        if self._saved is not None:
+            return Sampler.from_plain(self.likelihood, model.prior, model.groups, self._saved)
+        quadratic, gradients = self._recentred(seed)
+        hyper = self.estimate.hyper
+        sampler = Sampler(
+            self.likelihood, model.prior, model.groups, quadratic, hyper, model.watched
+        )
+        sampler.tuning.patient = not identifiability(self.estimate)
+        sampler.start(chains, seed)
+        sampler.chains[0].gradients += gradients
+        return sampler
+
+    def to_plain(self, sampler: Sampler) -> dict[str, Any]:
+        surrogate = self._surrogate
+        own = {
+            "responses": self._responses,
+            "correction": surrogate and [vars(surrogate.full), vars(surrogate.own)],
+            "bias": self._bias,
+            "widening": self.widening,
+        }
+        return own | sampler.to_plain()
+
+    def sample(self, sampler: Sampler, ess: float, pause: Callable[[Sampler], None]) -> Draws:
+        found = sampler.run(ess, pause, self.position)
+        x = self.position(sampler.draws)
+        return Draws(
+            x,
+            sampler.hypers,
+            [x[..., target.index] for target in self.model.targets],
+            sum(chain.gradients for chain in sampler.chains),
+            () if found.reach(ess) else (_not_converged(found, ess, x.shape[1]),),
+            self._bias,
+            self.widening,
+            found,
+            float(sampler.acceptance.mean()),
+            sum(chain.failures for chain in sampler.chains),
+        )
+
+    def position(self, y: Array) -> Array:
+        """x, for y along the last axis."""
+        return self.likelihood.position(y) if isinstance(self.likelihood, Sheared) else y
+
+    def _aim_at(self, likelihood: Likelihood) -> None:
+        estimate, shears = self.estimate, []
+        for r, response in self._responses.items():
+            run = estimate.runs[r]
+            place = self.model.indices[r][run.places["absorption"]]
+            table = run.probe_table(8 * response.shape[1])
+            shears.append(Shear(run.link, place, table, estimate.x[place], response))
+        prior = self.model.prior.mean, estimate.variance
+        self.likelihood = Sheared(likelihood, shears, *prior) if shears else likelihood
+
+    def _recentred(self, seed: int) -> tuple[Quadratic, int]:
+        at, variance = self.estimate.quadratic, self.estimate.variance
+        misfit, rng = straightened(self.likelihood, at, variance), generator(seed, 1)
+        return recentre(misfit, at, self.model.prior.mean, variance, rng, self.model.groups)
+
+
+def _shear_responses(estimate: MapEstimate) -> dict[int, Array]:
+    """By run: how each mode of f moves the other unknowns, if there are more of them than D."""
+    model, responses = estimate.model, {}
+    fields = np.any(
+        [model.mask(r, run.places["absorption"]) for r, run in enumerate(model.runs)], 0
+    )
+    for r, (run, jacobian) in enumerate(zip(model.runs, estimate.jacobians)):
+        place, source = run.prior.places.get("absorption"), jacobian.source
+        if place is None or place.start <= 1:
+            continue
+        modes = source.run.table(run.plan.modes)
+        rows = np.empty((len(modes), jacobian.rows.shape[1]))
+        source.push(source.anchor.evaluation.tangent_in_absorption, modes, rows)
+        cross = np.zeros((len(fields), len(modes)))
+        cross[model.indices[r]] = jacobian.rows @ rows.T / estimate.noises[r].sd ** 2
+        cross[~fields] = estimate.without(fields, estimate.x).solve(cross[~fields])
+        cross[fields] = cross[estimate.likelihood.linear] = 0  # those follow by themselves
+        responses[r] = cross
+    return responses
+
+
+def _not_normal(name: str, heights: list[float], moved: float) -> list[str]:
+    if moved > FARTHEST_MEAN:
+        cause = f"the mean of {name} is {moved:.2g} sd from its mode"
+    elif not all(PARABOLA[0] < height < PARABOLA[1] for height in heights):
+        cause = (
+            f"where the posterior of {name} should be 2 sd from its peak, it is {heights[0]:.2g} "
+            f"and {heights[1]:.2g}"
+        )
+    else:
+        return []
+    return [f"The Laplace approximation fails its check: {cause}. Use the sampler."]
+
+
+def _not_converged(found: Diagnostics, ess: float, draws: int) -> str:
+    state = (
+        "a chain is stuck"
+        if found.stuck
+        else f"the effective sample size is {found.ess:.0f} of the {ess:.0f} asked for, and "
+        f"R-hat is {found.rhat:.3f} where it should be under {GREATEST_RHAT}"
+    )
+    return (
+        f"The chains did not converge: after {draws:,} draws each, {state}. "
+        "The posterior is far from normal. More readings, or a narrower prior, would help."
+    )

@@ -1,0 +1,31 @@
+"""The directions of f along which its prior biases the targets.
+
+The prior shrinks f, and the part of that error along the least favourable direction goes straight
+into D: the theorem's no-bias condition, failing at a finite n. With C the posterior's covariance
+and V the prior's, that direction is g = C[F, D], and V gains FREEDOM^2 g g^T/(g^T V^-1 g).
+"""
+
+import numpy as np
+
+from fempde.arrays import Array
+from fempde.inference.estimate import MapEstimate
+
+FREEDOM = 10.0
+NEGLIGIBLE_SHARE = 1e-3  # of a target's variance that the prior on f holds in check
+
+
+def least_favourable_directions(estimate: MapEstimate, run: int) -> list[Array]:
+    """In the modes of F, each as long as its prior sd is to be."""
+    own = estimate.runs[run]
+    if own.experiment.prior.form != "field" or not estimate.model.targets:
+        return []
+    place = estimate.model.indices[run][own.prior.places["absorption"]]
+    sd = np.sqrt(estimate.variance[place])
+    axes, roots, _ = np.linalg.svd(estimate.columns[place] / sd[:, None] / estimate.sd, False)
+    found = []
+    for axis in axes.T[roots**2 > NEGLIGIBLE_SHARE]:
+        direction = sd * axis * np.sign(axis[np.abs(axis).argmax()])
+        # Far past the link's bend, f would no longer move along this direction.
+        longest = own.plan.sharpness / 2 / np.linalg.norm(direction)
+        found += [min(FREEDOM, longest) * direction] * bool(longest > 1)
+    return found

@@ -1,0 +1,48 @@
+"""One run or several, as `fit` and `Posterior` take them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fempde.errors import InputError
+from fempde.inputs.observations import Observations
+from fempde.model.experiment import Experiment
+from fempde.model.prior import Prior
+from fempde.model.problem import Problem
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_RUNS = 100
+
+type Readings = Observations | pd.DataFrame | str | Path
+type Runs = Sequence[tuple[Problem, Readings]]
+
+
+def experiments_of(
+    problem: Problem | Runs, observations: Readings | None, prior: Prior | Sequence[Prior] | None
+) -> list[Experiment]:
+    several = isinstance(problem, list | tuple)
+    if several == (observations is not None):
+        raise InputError("give a problem and its readings, or one list of (problem, readings)")
+    runs = problem if isinstance(problem, list | tuple) else [(problem, observations)]
+    if not 0 < len(runs) <= MOST_RUNS:
+        raise InputError(f"a fit takes from 1 to {MOST_RUNS} runs, not {len(runs)}")
+    priors = prior if isinstance(prior, list | tuple) else [prior or Prior()] * len(runs)
+    if len(priors) != len(runs):
+        raise InputError(f"there are {len(runs)} runs but {len(priors)} priors")
+    return [_experiment(run, own) for run, own in zip(runs, priors)]
+
+
+def _experiment(run: tuple[Problem, Readings], prior: Prior) -> Experiment:
+    if not isinstance(run, list | tuple) or len(run) != 2:
+        raise InputError("each run must be a pair: (problem, readings)")
+    problem, readings = run
+    for name, given, kind in (("problem", problem, Problem), ("prior", prior, Prior)):
+        if not isinstance(given, kind):
+            raise InputError(f"{name} must be a fempde.{kind.__name__}, not {type(given).__name__}")
+    if isinstance(readings, str | Path):
+        readings = Observations.read(readings)
+    elif not isinstance(readings, Observations):
+        readings = Observations.from_frame(readings)
+    return Experiment(problem, readings, prior)

@@ -1,0 +1,144 @@
+"""Experiments as real instruments would record them. Each gives the arguments of a fit."""
+
+from dataclasses import dataclass, field
+from functools import cache
+
+import apparatus
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from fempde import Domain, Flux, Observations, Prior, Problem, fit
+
+D, LOSS, ROOM, NOISE = 1.1e-4, 1e-3, 20.0, 0.03
+LENGTH, SENSORS, EVERY = 0.29, np.linspace(0.02, 0.27, 6), 8  # the rod goes on past its sensors
+SECONDS = np.arange(2400.0)
+LEFT, RIGHT = "12*(1 - exp(-t/600)) + 4*sin(2*pi*t/240)*(1 - exp(-t/100))", "4*(1 - exp(-t/1200))"
+
+
+@dataclass(frozen=True)
+class Case:
+    """`truth` has the values that the intervals should hold. `causes` may explain a doubt."""
+
+    problem: object
+    readings: object
+    truth: dict
+    prior: Prior | None = None
+    causes: tuple = ()
+    options: dict = field(default_factory=dict)
+
+    def fit(self, method="laplace", **options):
+        return fit(self.problem, self.readings, prior=self.prior, method=method, **options)
+
+
+def _left(t):
+    return 12 * (1 - np.exp(-t / 600)) + 4 * np.sin(2 * np.pi * t / 240) * (1 - np.exp(-t / 100))
+
+
+def _right(t):
+    return 4 * (1 - np.exp(-t / 1200))
+
+
+@cache
+def _heated(contrast=0.0, peclet=0.0, heater=0.0, scale=1.0):
+    """u - ambient as a function of x, for layers that meet in the middle."""
+    x, u = apparatus.rod(
+        SECONDS,
+        LENGTH,
+        lambda x: scale * D * (1 + contrast / 2 * np.sign(x - LENGTH / 2)),
+        LOSS,
+        _left,
+        _right,
+        velocity=peclet * D / 0.25,
+        source=lambda x: heater * np.exp(-(((x - 0.15) / 0.03) ** 2)),
+    )
+    return CubicSpline(x, u.T)
+
+
+@cache
+def _rod_problem(stated=False, heater=0.0, ambient=ROOM):
+    """Made once, so that replicates share its matrices."""
+    if not stated:
+        return Problem(
+            Domain.box(SENSORS[[0, -1]]), initial="data", boundary="data", ambient=ambient
+        )
+    ends = {"left": f"{ROOM} + {LEFT}", "right": f"{ROOM} + {RIGHT}"}
+    source = f"{heater}*exp(-((x - 0.15)/0.03)^2)" if heater else None
+    domain = Domain.box([0, LENGTH])
+    return Problem(domain, initial=ROOM, boundary=ends, source=source, ambient=ambient)
+
+
+def rod(
+    rng,
+    *,
+    gains=0.0,
+    lags=0.0,
+    positions=0.0,
+    shared=0.0,
+    proportion=0.0,
+    tails=None,
+    rounding=None,
+    contrast=0.0,
+    peclet=0.0,
+    source=None,
+    ambient=ROOM,
+    stated=False,
+    scale=1.0,
+    sensors=SENSORS,
+):
+    """Six thermocouples read every 8 s. The start and the ends are inferred unless `stated`.
+
+    `source` is how much stronger a heater is stated to be than it is.
+    """
+    count, heater = len(sensors), 0.0 if source is None else 0.05
+    u = _heated(contrast, peclet, heater, scale)(sensors + positions * rng.standard_normal(count)).T
+    if lags:
+        u = apparatus.lagged(u, 1.0, lags * rng.uniform(0.05, 1.75, count))
+    u = u[::EVERY] * (1 + gains * rng.standard_normal(count))
+    errors = rng.standard_normal(u.shape) if tails is None else rng.standard_t(tails, u.shape)
+    y = ROOM + u + errors * (np.hypot(NOISE / 10, proportion * u) if proportion else NOISE)
+    y += shared * apparatus.autoregression(rng, 0.9, len(u))[:, None]
+    y = y if rounding is None else rounding * np.round(y / rounding)
+    problem = _rod_problem(stated or source is not None, heater * (1 + (source or 0)), ambient)
+    causes = {
+        "D by place": contrast,
+        "flow": peclet,
+        "size of source": source,
+        "ambient": ambient != ROOM,
+    }
+    readings = Observations.from_arrays(SECONDS[::EVERY], sensors, y)
+    return Case(
+        problem, readings, {"D": scale * D}, causes=tuple(k for k, v in causes.items() if v)
+    )
+
+
+FLASH_TIMES = np.arange(1, 1001) / 1000
+
+
+@cache
+def _flash(stated):
+    pulse = Flux(f"{stated}*2.3*2/5e-4*(t < 5e-4)")
+    return Problem(Domain.box([0, 2]), initial=0, boundary={"left": pulse})
+
+
+def flash(rng, *, absorption="field", noise=0.01, stated=1.0):
+    """One sensor behind 2 mm, with a pulse that is `stated` to be this many times its size."""
+    u = apparatus.flash(FLASH_TIMES, 2, 4, 2.3, 5e-4, loss=0.25)
+    y = u + 0.01 * rng.standard_normal(len(u))
+    readings = Observations.from_arrays(FLASH_TIMES, [2.0], y[:, None], noise=noise)
+    return Case(
+        _flash(stated), readings, {"D": 4.0}, Prior(absorption=absorption), ("size of source",)
+    )
+
+
+@cache
+def _thin_box():
+    domain = Domain.box([[0, 1], [0, 0.1], [0, 0.1]])
+    return Problem(domain, initial="2 + cos(2*pi*x) + cos(pi*x)", horizon=1)
+
+
+def thin_box(rng):
+    side, t = (np.arange(4) + 0.5) / 4, np.arange(1, 11)[:, None] / 10
+    x = np.stack(np.meshgrid(side, side / 10, side / 10, indexing="ij"), -1).reshape(-1, 3)
+    waves = sum(np.cos(k * x[:, 0]) * np.exp(-0.05 * k * k * t) for k in (np.pi, 2 * np.pi))
+    y = np.exp(-t) * (2 + waves) + 0.01 * rng.standard_normal(waves.shape)
+    return Case(_thin_box(), Observations.from_arrays(t[:, 0], x, y, noise=0.01), {"D": 0.05})
