@@ -9,6 +9,16 @@ import numpy as np
 from fempde.arrays import Array
 from fempde.bayes.hamiltonian import SplitHamiltonian, State
 
+# What is kept of each draw after its position. All but the node have ArviZ's names.
+NOTED = {
+    "node": int,
+    "acceptance_rate": float,
+    "lp": float,
+    "energy": float,
+    "diverging": bool,
+    "n_steps": int,
+}
+
 
 @dataclass
 class Chain:
@@ -16,7 +26,7 @@ class Chain:
     rng: np.random.Generator
     gradients: int = 0
     failures: int = 0
-    # For each draw since the last `take`: its position, then its node and its acceptance.
+    # For each draw since the last `take`: its position, then what is NOTED.
     fresh: list[Array] = field(default_factory=list)
     tilt: Array | float = 0.0  # the sum of the remainder's gradients at the draws
 
@@ -49,7 +59,9 @@ class Chain:
                 )
                 self.gradients += outcome.gradients
                 self.failures += outcome.failed
-            self.fresh.append(np.append(self.state.x, [self.state.node, outcome.acceptance]))
+            lp = kernel.log_density(self.state)
+            noted = outcome.acceptance, lp, outcome.kinetic - lp, outcome.diverged
+            self.fresh.append(np.append(self.state.x, [self.state.node, *noted, outcome.gradients]))
             self.tilt = self.tilt + self.state.gradient
             if time.monotonic() > deadline:
                 break

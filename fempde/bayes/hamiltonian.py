@@ -29,7 +29,9 @@ class State:
 class Outcome:
     acceptance: float
     gradients: int
-    failed: bool
+    kinetic: float  # the momentum's energy at the state that is kept
+    diverged: bool = False
+    failed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,11 @@ class SplitHamiltonian:
         quadratic, marginal = self.mixture.quadratic, self.mixture.marginals[node]
         value, gradient = remainder(self.likelihood, quadratic, x, marginal)
         return State(node, z, x, value, gradient, -self.mixture.pull(node, gradient))
+
+    def log_density(self, state: State) -> float:
+        """Of the node and the whitened position, up to a constant."""
+        weight = self.mixture.weights[state.node]
+        return float(np.log(weight) - state.remainder - state.z @ state.z / 2)
 
     def step(self, state: State, momentum: Array, angle: float, node: int) -> tuple[State, Array]:
         """Kick, rotate and kick. With tan(angle/2) for angle/2, a constant force is exact."""
@@ -63,12 +70,14 @@ class SplitHamiltonian:
         def energy(at: State, p: Array) -> float:
             return float(at.remainder + (at.z @ at.z + p @ p) / 2 + log_totals[at.node])
 
-        before, proposal = energy(state, momentum), state
+        before, proposal, kinetic = energy(state, momentum), state, momentum @ momentum / 2
         for done in range(steps):
             node = target if done >= hop_at else state.node
             proposal, momentum = self.step(proposal, momentum, angle / steps, node)
             error = energy(proposal, momentum) - before
             if not error < 1e4:  # also NaN
-                return state, Outcome(0.0, done + 1, not np.isfinite(error))
+                return state, Outcome(0.0, done + 1, kinetic, True, not np.isfinite(error))
         acceptance = float(np.exp(-max(error, 0)))
-        return proposal if chance < acceptance else state, Outcome(acceptance, steps, False)
+        if chance < acceptance:
+            return proposal, Outcome(acceptance, steps, momentum @ momentum / 2)
+        return state, Outcome(acceptance, steps, kinetic)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from fempde.arrays import Array, Indices
-from fempde.bayes.chain import Chain
+from fempde.bayes.chain import NOTED, Chain
 from fempde.bayes.diagnostics import Diagnostics
 from fempde.bayes.gaussian import Likelihood, Quadratic
 from fempde.bayes.hamiltonian import SplitHamiltonian
@@ -89,17 +89,22 @@ class Sampler:
     @property
     def draws(self) -> Array:
         """By (chain, draw, coordinate)."""
-        return np.array(self._rows)[..., :-2]
+        return np.array(self._rows)[..., : -len(NOTED)]
 
     @property
     def hypers(self) -> Array:
         """The hyperparameters at each draw."""
-        return self.kernel.mixture.nodes.hypers[np.array(self._rows)[..., -2].astype(int)]
+        return self.kernel.mixture.nodes.hypers[self._noted["node"]]
 
     @property
     def acceptance(self) -> Array:
         """The mean for each chain."""
-        return np.array([np.mean([row[-1] for row in rows]) for rows in self._rows])
+        return self._noted["acceptance_rate"].mean(axis=1)
+
+    @property
+    def statistics(self) -> dict[str, Array]:
+        """ArviZ's sample_stats, each by (chain, draw)."""
+        return {name: values for name, values in self._noted.items() if name != "node"}
 
     @property
     def drawn(self) -> int:
@@ -125,6 +130,11 @@ class Sampler:
         sampler.chains = [Chain.from_plain(chain) for chain in plain["chains"]]
         sampler._rows = [list(rows) for rows in plain["rows"]]
         return sampler
+
+    @property
+    def _noted(self) -> dict[str, Any]:
+        table = np.array([[row[-len(NOTED) :] for row in rows] for rows in self._rows])
+        return {name: table[..., k].astype(kind) for k, (name, kind) in enumerate(NOTED.items())}
 
     def _refer_to(self, quadratic: Quadratic, hyper: Array) -> None:
         self.hyper = hyper

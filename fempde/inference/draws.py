@@ -1,7 +1,7 @@
 """Draws from the posterior: by the sampler, or from the Laplace approximation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,7 @@ class Draws:
     diagnostics: Diagnostics | None = None
     acceptance: float | None = None
     failures: int = 0
+    statistics: dict[str, Array] = field(default_factory=dict)  # ArviZ's sample_stats
 
 
 class Drawer:
@@ -125,6 +126,7 @@ class Drawer:
             found,
             float(sampler.acceptance.mean()),
             sum(chain.failures for chain in sampler.chains),
+            sampler.statistics,
         )
 
     def position(self, y: Array) -> Array:

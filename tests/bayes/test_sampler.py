@@ -63,6 +63,18 @@ def test_a_gaussian_target_costs_one_gradient_a_draw_and_rejects_none():
     assert sum(chain.gradients for chain in sampler.chains) < 1.5 * found.ess
 
 
+def test_the_statistics_of_a_draw_are_its_density_and_its_energy():
+    likelihood = banana()
+    sampler = started(likelihood)
+    sampler.run(300)
+    found, x = sampler.statistics, sampler.draws.reshape(-1, 2)
+    density = [-likelihood.misfit(each)[0] - each @ each / 2 for each in x]
+    assert np.ptp(found["lp"].ravel() - density) < 1e-9
+    assert errors_off(found["energy"] + found["lp"], 1) < 4  # half a chi-squared of two
+    assert found["diverging"].dtype == bool
+    assert found["n_steps"].min() >= 1
+
+
 def test_moments_agree_with_quadrature_on_a_bent_target():
     sampler = started(banana())
     assert sampler.run(1500).reach(1500)
