@@ -70,7 +70,7 @@ class SplitHamiltonian:
         def energy(at: State, p: Array) -> float:
             return float(at.remainder + (at.z @ at.z + p @ p) / 2 + log_totals[at.node])
 
-        before, proposal, kinetic = energy(state, momentum), state, momentum @ momentum / 2
+        before, proposal, kinetic = energy(state, momentum), state, float(momentum @ momentum) / 2
         for done in range(steps):
             node = target if done >= hop_at else state.node
             proposal, momentum = self.step(proposal, momentum, angle / steps, node)
@@ -79,5 +79,5 @@ class SplitHamiltonian:
                 return state, Outcome(0.0, done + 1, kinetic, True, not np.isfinite(error))
         acceptance = float(np.exp(-max(error, 0)))
         if chance < acceptance:
-            return proposal, Outcome(acceptance, steps, momentum @ momentum / 2)
+            return proposal, Outcome(acceptance, steps, float(momentum @ momentum) / 2)
         return state, Outcome(acceptance, steps, kinetic)
