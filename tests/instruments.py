@@ -1,13 +1,13 @@
 """Experiments as real instruments would record them. Each gives the arguments of a fit."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 
 import apparatus
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from fempde import Domain, Flux, Observations, Prior, Problem, fit
+from fempde import Domain, Flux, Observations, Prior, Problem, Transfer, fit
 
 D, LOSS, ROOM, NOISE = 1.1e-4, 1e-3, 20.0, 0.03
 LENGTH, SENSORS, EVERY = 0.29, np.linspace(0.02, 0.27, 6), 8  # the rod goes on past its sensors
@@ -24,7 +24,6 @@ class Case:
     truth: dict
     prior: Prior | None = None
     causes: tuple = ()
-    options: dict = field(default_factory=dict)
 
     def fit(self, method="laplace", **options):
         return fit(self.problem, self.readings, prior=self.prior, method=method, **options)
@@ -142,3 +141,104 @@ def thin_box(rng):
     waves = sum(np.cos(k * x[:, 0]) * np.exp(-0.05 * k * k * t) for k in (np.pi, 2 * np.pi))
     y = np.exp(-t) * (2 + waves) + 0.01 * rng.standard_normal(waves.shape)
     return Case(_thin_box(), Observations.from_arrays(t[:, 0], x, y, noise=0.01), {"D": 0.05})
+
+
+@cache
+def _open_flash():
+    faces = {"left": Transfer("h", flux="energy/5e-4*(t < 5e-4)"), "right": Transfer("h")}
+    unknowns = {"energy": (0.1, 100), "h": (0, 5)}
+    return Problem(Domain.box([0, 2]), initial=0, boundary=faces, unknowns=unknowns)
+
+
+def open_flash(rng, *, absorption=0.0):
+    """The pulse's energy and the faces' transfer are unknown too."""
+    u = apparatus.flash(FLASH_TIMES, 2, 4, 2.3, 5e-4, biot=0.1)
+    y = u + 0.01 * rng.standard_normal(len(u))
+    readings = Observations.from_arrays(FLASH_TIMES, [2.0], y[:, None])
+    truth = {"D": 4.0, "energy": 4.6, "h": 0.2}
+    return Case(_open_flash(), readings, truth, Prior(absorption=absorption))
+
+
+DEPTHS, HOURS = np.array([0.05, 0.1, 0.15, 0.2, 0.3, 0.5]), 1800.0 * np.arange(144)
+
+
+@cache
+def _soil(two_layers):
+    def weather(t):
+        return 6 * np.sin(2 * np.pi * t / 86400) + 2 * np.sin(2 * np.pi * t / 43200) + t / 1e5
+
+    def layers(x):
+        return np.where(x < 0.17, 3e-7, 7e-7)
+
+    x, u = apparatus.rod(np.arange(4320) * 120.0, 1.0, layers, 0, weather, np.zeros_like, cells=400)
+    unknowns = dict.fromkeys(("D_top", "D_deep"), (1e-8, 1e-5))
+    stated = {"diffusivity": "where(x < 0.17, D_top, D_deep)", "unknowns": unknowns}
+    domain, keys = Domain.box(DEPTHS[[0, -1]]), stated if two_layers else {}
+    problem = Problem(domain, initial="data", boundary="data", **keys)
+    return problem, u[2160::15, np.rint(DEPTHS / x[1]).astype(int)]
+
+
+def soil(rng, *, two_layers=True):
+    """Three days in two layers, which the problem may or may not know of."""
+    problem, u = _soil(two_layers)
+    readings = Observations.from_arrays(HOURS, DEPTHS, 12 + u + 0.02 * rng.standard_normal(u.shape))
+    truth = {"D_top": 3e-7, "D_deep": 7e-7} if two_layers else {"D": 5.9e-7}
+    return Case(problem, readings, truth, Prior(absorption=0), ("D by place",))
+
+
+@cache
+def _flowing():
+    domain, unknowns = Domain.box(SENSORS[[0, -1]]), {"v": (-2e-3, 2e-3)}
+    return Problem(
+        domain, initial="data", boundary="data", ambient=ROOM, velocity=["v"], unknowns=unknowns
+    )
+
+
+def flow(rng):
+    return Case(_flowing(), rod(rng, peclet=2).readings, {"D": D, "v": 2 * D / 0.25})
+
+
+@cache
+def _cylinder():
+    return Problem(Domain.box([0, 1]), initial=1, boundary={"right": 0}, geometry="cylinder")
+
+
+def quench(rng, *, radial=True):
+    times, radii = np.arange(1, 101) / 250, np.array([0, 0.3, 0.55, 0.8])
+    y = apparatus.quench(times, radii, 1, 1) + 0.005 * rng.standard_normal((100, 4))
+    slab = Problem(Domain.box([0, 1]), initial=1, boundary={"right": 0})
+    readings = Observations.from_arrays(times, radii, y)
+    return Case(_cylinder() if radial else slab, readings, {"D": 1.0}, causes=("radial geometry",))
+
+
+def three_rods(rng, *, apart=0.0):
+    runs = [rod(rng, stated=True, scale=1 + k * apart) for k in (-1, 0, 1)]
+    return Case([(each.problem, each.readings) for each in runs], None, {"D": D})
+
+
+PIXELS, PIXEL, INTERVAL, FRAMES, BLEACH_D, DARK = 40, 0.5, 0.25, 16, 1.5, 100
+
+
+@cache
+def _cell(immobile, along, spot):
+    mask, before, after = apparatus.bleach(
+        PIXELS, PIXEL, INTERVAL, FRAMES, BLEACH_D, immobile=immobile, along=along, spot=spot
+    )
+    problem = Problem(Domain.from_mask(mask, pixel_size=PIXEL), initial="data")
+    return problem, mask, np.concatenate([np.repeat(before[None], 5, axis=0), after])
+
+
+def bleach(
+    rng, *, immobile=0.0, uneven=0.0, flicker=0.0, along=1.0, spot=0.08, absorption="field", reference=True
+):
+    """A cell's raw frames, with five before the pulse, a dark level and Poisson counts."""
+    problem, mask, frames = _cell(immobile, along, spot)
+    light = 600 * (1 + uneven * np.linspace(-0.5, 0.5, PIXELS))
+    lamp = 1 + flicker * rng.standard_normal((len(frames), 1, 1))
+    stack = DARK + rng.poisson(frames * light * lamp)
+    before = {"prebleach": 5} if reference else {}
+    readings = Observations.from_images(
+        stack[0 if reference else 5 :], pixel_size=PIXEL, frame_interval=INTERVAL, mask=mask, dark=DARK, **before
+    )
+    truth = {"D": BLEACH_D * (1 + along) / 2, "immobile": immobile}
+    return Case(problem, readings, truth, Prior(absorption=absorption), ("D by direction",))
