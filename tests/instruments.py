@@ -229,7 +229,15 @@ def _cell(immobile, along, spot):
 
 
 def bleach(
-    rng, *, immobile=0.0, uneven=0.0, flicker=0.0, along=1.0, spot=0.08, absorption="field", reference=True
+    rng,
+    *,
+    immobile=0.0,
+    uneven=0.0,
+    flicker=0.0,
+    along=1.0,
+    spot=0.08,
+    absorption="field",
+    reference=True,
 ):
     """A cell's raw frames, with five before the pulse, a dark level and Poisson counts."""
     problem, mask, frames = _cell(immobile, along, spot)
@@ -238,7 +246,12 @@ def bleach(
     stack = DARK + rng.poisson(frames * light * lamp)
     before = {"prebleach": 5} if reference else {}
     readings = Observations.from_images(
-        stack[0 if reference else 5 :], pixel_size=PIXEL, frame_interval=INTERVAL, mask=mask, dark=DARK, **before
+        stack[0 if reference else 5 :],
+        pixel_size=PIXEL,
+        frame_interval=INTERVAL,
+        mask=mask,
+        dark=DARK,
+        **before,
     )
     truth = {"D": BLEACH_D * (1 + along) / 2, "immobile": immobile}
     return Case(problem, readings, truth, Prior(absorption=absorption), ("D by direction",))

@@ -9,13 +9,18 @@ from fempde.arrays import Array
 
 @dataclass(frozen=True)
 class Softplus:
-    """f = floor + scale log(1 + exp F): increasing onto (floor, inf), with bounded derivatives."""
+    """f = floor + scale log(1 + exp F): increasing onto (floor, inf), with bounded derivatives.
+
+    For reporting, values under `least` may be raised to it.
+    """
 
     floor: float
     scale: float
+    least: float | None = None
 
     def __call__(self, F: Array) -> Array:
-        return self.floor + self.scale * (np.maximum(F, 0) + np.log1p(np.exp(-np.abs(F))))
+        f = self.floor + self.scale * (np.maximum(F, 0) + np.log1p(np.exp(-np.abs(F))))
+        return f if self.least is None else np.maximum(f, self.least)
 
     def derivative(self, F: Array) -> Array:
         return self.scale * (1 + np.tanh(F / 2)) / 2

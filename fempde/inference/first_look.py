@@ -23,6 +23,7 @@ from fempde.model.plan import (
     Plan,
     first_digits,
     first_waves,
+    with_margin,
 )
 from fempde.model.priors import Laws, link
 from fempde.pde.resolution import ladder
@@ -55,7 +56,9 @@ def first_look(experiment: Experiment, laws: Laws, groups: Groups, pause: Pause)
         # Where the data allow f = f_min, the link bends no more sharply than they can see.
         rate = max(f, min(8 * sd, 3 / experiment.duration), 1e-6 / experiment.duration)
         plan = replace(plan, rate=float(prior.typical or rate), modes=_first_modes(experiment))
-        level = link(experiment, plan).inverse(np.array([prior.f_min + max(f, plan.rate / 8)]))
+        plan = with_margin(plan, experiment) if f < plan.rate else plan
+        least = plan.rate / 8 - plan.margin
+        level = link(experiment, plan).inverse(np.array([prior.f_min + max(f, least)]))
         state.values["absorption"] = level
         stage = replace(stage, nested_absorption=float(prior.f_min + f))
     stage = replace(stage, nested_evidence=best.log_evidence, rival=_rival(best, others))

@@ -25,7 +25,7 @@ def fitted_absorption(
     run, model = estimate.runs[0], estimate.model
     if not run.plan.modes:
         return None, None, {}
-    assert isinstance(run.link, Softplus)
+    assert isinstance(link := run.reported_link, Softplus)
     space, basis, prior = run.space, run.table(run.plan.modes), run.experiment.prior
     if space.comm.size > 1:
         space = Space(space.mesh, min(space.degree, 1 if space.unknowns > 100_000 else 4))
@@ -36,7 +36,7 @@ def fitted_absorption(
         own = run.places["absorption"]
         held = model.mask(0, slice(own.start + 1, own.stop))
         varies = bool(-estimate.holding(held)[2] > EVIDENCE_FOR_VARIATION)
-    absorption = AbsorptionPosterior(space, basis, draws.x[..., place] @ to_modes, run.link, varies)
+    absorption = AbsorptionPosterior(space, basis, draws.x[..., place] @ to_modes, link, varies)
 
     direction = None
     for k, target in enumerate(model.targets):

@@ -15,7 +15,7 @@ from fempde.inference.stage import Stage
 from fempde.model.experiment import Experiment
 from fempde.model.likelihood import Pause, RunLikelihood
 from fempde.model.model import Model
-from fempde.model.plan import GENTLE_LINK, Plan
+from fempde.model.plan import GENTLE_LINK, Plan, with_margin
 from fempde.model.priors import Laws
 from fempde.pde.resolution import Level, ladder
 from fempde.runtime.ranks import Groups
@@ -73,7 +73,8 @@ def _next_plan(estimate: MapEstimate, run: int, mesh_suffices: bool) -> tuple[Pl
     ]
     grown = replace(grown, level=room[0]) if room else now
     if near_floor(estimate, run):
-        grown = replace(grown, sharpness=GENTLE_LINK)
+        lowered = with_margin(grown, experiment)
+        grown = replace(grown, sharpness=GENTLE_LINK) if lowered == grown else lowered
     if mesh_suffices and grown != now:
         return grown, None
     finer, bias = discretisation(estimate, run)

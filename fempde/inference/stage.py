@@ -57,6 +57,10 @@ class RunState:
             if name in values and pair[0] != pair[1]:
                 before, after = (laplace_modes(experiment.domain, count) for count in pair)
                 values[name] = after.carry(values[name], before)
+        if plan.margin != old.margin:
+            level = np.arange(len(values["absorption"])) == 0
+            lowered = old.sharpness * (plan.margin - old.margin) / old.rate
+            values["absorption"] = values["absorption"] + lowered * level
         if (ratio := plan.sharpness / old.sharpness) != 1:  # the same f under the new link
             values["absorption"] = values["absorption"] * ratio
             learned = hypers["absorption"]

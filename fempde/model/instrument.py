@@ -87,7 +87,7 @@ def _calibration(experiment: Experiment) -> Iterator[Effect]:
     longest = float(np.clip(experiment.step, GREATEST_LAG * span, 4 * GREATEST_LAG * span))
     at_points = experiment.raw.camera is None and not experiment.has_regions
     kinds: list[tuple[str, Callable[[Anchor], Array], int, float]] = [
-        ("gains", lambda anchor: anchor.solution[None], 1, GREATEST_GAIN),
+        ("gains", lambda anchor: anchor.solution[None], 1, GREATEST_GAIN * (count > 1)),
         ("lags", _lag_columns, 1, longest * at_points),
         ("positions", _shift_columns(experiment), dimension, GREATEST_SHIFT * extent * at_points),
     ]

@@ -1,6 +1,6 @@
 """The size of a model: its mesh, its accuracy in time, and how many modes each field has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,9 @@ MOST_BOUNDARY_COEFFICIENTS = 2400
 # F at the typical f. A sharp link is straight there, which keeps the posterior nearly Gaussian.
 # Where f comes near its floor the sharp bend would be a wall, and a gentle one samples better.
 SHARP_LINK, GENTLE_LINK = 4.0, 1.5
+# A floor at the true f would let f err upwards only, and D with it. So where f comes near f_min the
+# floor is lowered by the typical f, or by this many e-foldings over the record if that is less.
+GREATEST_MARGIN = 3.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Plan:
     waves: int  # and in time
     rate: float  # the typical f - f_min, which scales the link and the prior
     sharpness: float = SHARP_LINK  # F at that f, and so how far below it the link bends
+    margin: float = 0.0  # how far below f_min the link's floor is
     first_look: bool = False  # a constant f without a link, independent noise and ideal sensors
     included: tuple[str, ...] = ()  # the effects that a challenge has put in the model
     freed: tuple[tuple[float, ...], ...] = ()  # further directions of F, in its modes
@@ -35,6 +39,13 @@ class Plan:
     @property
     def tolerance(self) -> float:
         return 10**-self.digits
+
+
+def with_margin(plan: Plan, experiment: Experiment) -> Plan:
+    """Unless the user has shaped the prior, which then stands."""
+    if experiment.prior.is_stated or experiment.prior.typical:
+        return plan
+    return replace(plan, margin=min(plan.rate, GREATEST_MARGIN / experiment.duration))
 
 
 def first_digits(experiment: Experiment) -> float:

@@ -48,7 +48,9 @@ def link(experiment: Experiment, plan: Plan) -> Link:
     prior = experiment.prior
     if prior.kind == "rescaled":
         return Softplus(prior.f_min, 1 / experiment.duration)
-    return (Linear if plan.first_look else Softplus)(prior.f_min, plan.rate / plan.sharpness)
+    return (Linear if plan.first_look else Softplus)(
+        prior.f_min - plan.margin, plan.rate / plan.sharpness
+    )
 
 
 def field_blocks(experiment: Experiment, plan: Plan) -> dict[str, Block]:
@@ -88,5 +90,8 @@ def _absorption(experiment: Experiment, plan: Plan) -> Block:
         amplitude = Scale(prior.amplitude * plan.sharpness / plan.rate)
     if prior.length:
         length = Scale(prior.length)
-    level = (plan.sharpness, plan.sharpness * (1000 if plan.first_look else 1))
+    level = (
+        plan.sharpness * (1 + plan.margin / plan.rate),
+        plan.sharpness * (1000 if plan.first_look else 1),
+    )
     return Block.matern(eigenvalues, level, amplitude, length, Scale(alpha))

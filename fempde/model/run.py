@@ -1,11 +1,13 @@
 """One experiment under one plan: its unknowns, their prior, its forward map and its effects."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from fempde.arrays import Array, Indices
+from fempde.bayes.links import Link, Softplus
 from fempde.bayes.numbers import Number
 from fempde.bayes.priors import Block, BlockPrior
 from fempde.model.basis import TimeBasis
@@ -71,6 +73,13 @@ class Run:
                 self.alternatives.append(effect)
         self.prior = BlockPrior(blocks | {effect.name: effect.prior for effect in self.effects})
 
+    @property
+    def reported_link(self) -> Link:
+        """What the fit took to be under f_min is reported at it."""
+        if self.plan.margin and isinstance(self.link, Softplus):
+            return replace(self.link, least=self.experiment.prior.f_min)
+        return self.link
+
     def under(self, plan: Plan) -> "Run":
         return self if plan == self.plan else Run(self.experiment, self.laws, plan, self.groups)
 
@@ -130,7 +139,7 @@ class Run:
         """
         plan, equation, span = self.plan, self.experiment.equation, float(times[-1])
         times = np.unique(np.maximum(times, span * EARLIEST))
-        forcing, growth = self._forcing(span), max(-self.experiment.prior.f_min, 0.0)
+        forcing, growth = self._forcing(span), max(plan.margin - self.experiment.prior.f_min, 0.0)
         waves = Waves(plan.waves, self.experiment.span) if plan.shapes else None
         expansion = self.experiment.problem.cached(
             ("expansion", equation.start, digest(times), plan.digits, waves, growth),

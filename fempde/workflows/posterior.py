@@ -90,7 +90,7 @@ class Posterior:
         if run.plan.modes:
             own = x[estimate.model.indices[0][run.places["absorption"]]]
             F = own @ run.with_freed(run.table(run.plan.modes))
-            found.setdefault("absorption", run.space.function(run.link(F), "absorption"))
+            found.setdefault("absorption", run.space.function(run.reported_link(F), "absorption"))
         return found
 
     def _checked(self, z: ArrayLike) -> tuple[Array, int]:
