@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from fempde.errors import InputError as InputError
     from fempde.errors import Stopped as Stopped
     from fempde.inputs.observations import Observations as Observations
+    from fempde.inputs.series import Series as Series
+    from fempde.inputs.series import read_series as read_series
     from fempde.model.design import Design as Design
     from fempde.model.prior import Prior as Prior
     from fempde.model.problem import Problem as Problem
@@ -40,11 +42,13 @@ _HOMES = {
     "Posterior": "workflows.posterior",
     "Prior": "model.prior",
     "Problem": "model.problem",
+    "Series": "inputs.series",
     "Stopped": "errors",
     "Transfer": "pde.equation",
     "fit": "workflows.fit",
     "information": "workflows.information",
     "load": "results.stored",
+    "read_series": "inputs.series",
     "simulate": "workflows.simulate",
     "study": "workflows.study",
     "theory": "efficiency.theory",

@@ -58,13 +58,15 @@ def read_several(paths: Sequence[Path], command: str, *needed: str) -> list[Prob
 
 def with_domains(request: Request, *files: ProblemFile) -> tuple[Request, list[Domain]]:
     """The domains, and the request with all that defines them: a mesh may bring more files."""
-    from fempde.workflows.from_file import domain_of
+    from fempde.workflows.from_file import domain_for
 
     domains = []
     for file in files:
         with naming([file.path], inputs=file.files, always=len(files) > 1):
-            domains.append(domain_of(file.domain))
+            domains.append(domain_for(file))
     sections = ("domain", *request.sections)
+    if any(file.takes_domain_from_data for file in files):
+        sections = tuple(dict.fromkeys([*sections, "data"]))
     if "equation" in sections:
         sections += tuple(name for name in type(files[0]).model_fields if name not in _BY_NAME)
     meshes = tuple(path for domain in domains for path in domain.files)

@@ -107,6 +107,7 @@ class Domain:
         pixel_size: ArrayLike = 1.0,
         origin: ArrayLike = 0.0,
         *,
+        label: int | None = None,
         cells: int | None = None,
         degree: int | None = None,
     ) -> "Domain":
@@ -116,15 +117,16 @@ class Domain:
             mask: An image file or an array by (row, column), zero outside the sample.
             pixel_size: One length, or one along x (the columns) and one along y (the rows).
             origin: The image's corner. Pixel i has its centre at origin + (i + 1/2) pixel_size.
+            label: The value of the sample's pixels, if the image numbers several.
             cells: How many cells lie across it. Left out, fempde chooses.
             degree: The degree of the elements, from 1 to 4. Left out, fempde chooses.
         """
-        from fempde.inputs.stack import read_mask
+        from fempde.inputs.cells import read_cell
 
         files = (Path(mask),) if isinstance(mask, str | PathLike) else ()
         source = f"the mask {files[0]}" if files else "the mask"
         size, corner = _pair("pixel_size", pixel_size, 0), _pair("origin", origin, -np.inf)
-        inside = np.squeeze(read_mask(files[0] if files else np.asarray(mask)))
+        inside = np.squeeze(read_cell(files[0] if files else np.asarray(mask), label))
         if inside.ndim != 2:
             raise InputError(f"{source} must be one image, but has the shape {inside.shape}")
         outline = trace(inside, size, corner, source)

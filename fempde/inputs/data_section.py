@@ -1,5 +1,6 @@
 """The sections of the problem file that say where readings are: [data] and [design]."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -16,7 +17,6 @@ from fempde.inputs.fields import (
 )
 from fempde.inputs.files import require_file
 from fempde.inputs.frame_files import frame_files, is_frames, matching_files
-from fempde.inputs.image_files import is_image
 from fempde.inputs.messages import listed
 from fempde.inputs.observations import Observations, Points, read_points, require_fitting
 from fempde.inputs.options import TableOptions, Uncertainty
@@ -51,12 +51,16 @@ class DataSection(StackOptions, Uncertainty, _File, TableOptions):
         """Refuses a `file` that does not exist, or a folder or a pattern without frames."""
         (frame_files if is_frames(self.file) else require_file)(self.file)
 
-    def read(self, mask: Path | None = None) -> Observations:
-        """The readings. Those of a stack must also lie in `mask`, which outlines the domain."""
+    def read(self, cell: Mask | None = None, source: Path | None = None) -> Observations:
+        """The readings. Those of a stack must also lie in `cell`, the mask in the file `source`."""
         options = {key: getattr(self, key) for key in self.model_fields_set - {"file"}}
-        if mask is not None and is_image(self.file):
-            options["mask"] = mask if self.mask is None else _overlap(mask, self.mask)
-        return Observations.read(self.file, **options)
+        if cell is None or source is None:
+            return Observations.read(self.file, **options)
+        options["mask"] = cell if self.mask is None else _overlap(cell, source, self.mask)
+        try:
+            return Observations.read(self.file, **options)
+        except InputError as error:
+            raise InputError(re.sub("^the mask", lambda _: source.name, str(error))) from None
 
     def read_points(self, path: Path) -> Points:
         """The times and places of another table, or of this one, on the readings' clock."""
@@ -79,11 +83,11 @@ class DataSection(StackOptions, Uncertainty, _File, TableOptions):
         raise faults[0]
 
 
-def _overlap(outline: Path, mask: Image) -> Mask:
-    one, other = read_mask(outline), read_mask(mask)
-    if one.shape != other.shape:
-        raise InputError(f"{outline.name} has shape {one.shape}, the mask of [data] {other.shape}.")
-    return one & other
+def _overlap(cell: Mask, source: Path, mask: Image) -> Mask:
+    other = read_mask(mask)
+    if other.shape not in (cell.shape, (1, *cell.shape)):
+        raise InputError(f"{source.name} has shape {cell.shape}, the mask of [data] {other.shape}.")
+    return cell & other.reshape(cell.shape)
 
 
 def _sensors(value: Any) -> int | tuple[tuple[float, ...], ...]:

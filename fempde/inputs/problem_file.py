@@ -1,16 +1,17 @@
 """The problem file: its sections, their keys and their defaults."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     AliasChoices,
-    BeforeValidator,
     Field,
     ModelWrapValidatorHandler,
     PlainValidator,
+    PrivateAttr,
     TypeAdapter,
     ValidationInfo,
     model_validator,
@@ -18,62 +19,20 @@ from pydantic import (
 
 from fempde.errors import InputError
 from fempde.inputs import fields
+from fempde.inputs.cells import read_cell
 from fempde.inputs.data_section import DataSection, DesignSection
-from fempde.inputs.fields import Count, ExistingFile, InSpace, Number, Positive
+from fempde.inputs.domain_section import DomainSection
+from fempde.inputs.fields import Count, InSpace, Number, Positive
 from fempde.inputs.files import require_few_enough
 from fempde.inputs.formula import Formula
+from fempde.inputs.image_files import is_image
 from fempde.inputs.messages import suggestion
+from fempde.inputs.observations import Observations
 from fempde.inputs.series import SeriesSection
 from fempde.inputs.toml_file import Document, Section, leaves, read_toml
 from fempde.inputs.units import UnitsSection
 from fempde.inputs.unknowns import law_of, open_names, require_each_value, require_free_names
 from fempde.runtime.limits import MOST_CHAINS, MOST_ESS
-
-_SHAPE_DIMENSIONS = {"disk": 2, "ball": 3, "annulus": 2, "lshape": 2}
-
-
-def _axes(box: Any) -> Any:
-    """A rod may be written [0, 1] as well as [[0, 1]]."""
-    if not isinstance(box, list) or not box:
-        raise ValueError("must be a range for each axis, such as [[0, 1], [0, 2]].")
-    if len(box) > 3:
-        raise ValueError(f"must have one to three axes, not {len(box)}.")
-    return box if isinstance(box[0], list) else [box]
-
-
-def _flags(value: Any) -> bool | tuple[bool, ...]:
-    if isinstance(value, bool):
-        return value
-    if isinstance(value, list) and all(isinstance(flag, bool) for flag in value):
-        return tuple(value)
-    raise ValueError("must be true, false, or a list of those with one for each axis.")
-
-
-class DomainSection(Section):
-    box: Annotated[tuple[fields.Interval, ...], BeforeValidator(_axes)] | None = None
-    periodic: Annotated[bool | tuple[bool, ...], PlainValidator(_flags)] = False
-    shape: Literal["disk", "ball", "annulus", "lshape"] | None = None
-    mesh: ExistingFile | None = None
-    geometry: Literal["cylinder", "sphere"] | None = None
-    cells: Count | None = None
-    degree: Annotated[Count, Field(le=4)] | None = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self.require_one_of("box", "shape", "mesh")
-        if self.periodic is not False and self.box is None:
-            raise ValueError("periodic applies to a box. A mesh file states its own periodicity.")
-        if self.cells is not None and self.mesh is not None:
-            raise ValueError("cells applies to a box or a shape. A mesh file has its own cells.")
-        if isinstance(self.periodic, tuple) and len(self.periodic) != self.dimension:
-            raise ValueError(f"periodic needs one flag for each axis: {self.dimension} in all.")
-        return self
-
-    @property
-    def dimension(self) -> int | None:
-        """The number of coordinates, unless only the mesh file can tell."""
-        return len(self.box) if self.box else _SHAPE_DIMENSIONS.get(self.shape or "")
-
 
 type _Validator = Callable[[Any, ValidationInfo], Any]
 
@@ -125,7 +84,9 @@ def _part(value: Any, info: ValidationInfo) -> Condition | Exchange:
     return _condition(value, info)
 
 
-def _boundary(value: Any, info: ValidationInfo) -> Boundary:
+def _boundary(value: Any, info: ValidationInfo) -> Boundary | None:
+    if value is None:
+        return None
     return _table_of(_part, value, info) if isinstance(value, dict) else _condition(value, info)
 
 
@@ -154,7 +115,8 @@ class EquationSection(Section):
     initial: Annotated[
         Value | Literal["data"], PlainValidator(_formula("x", "y", "z", words=("data",)))
     ]
-    boundary: Annotated[Boundary, PlainValidator(_boundary)] = "no-flux"
+    # None leaves it to the picture that the domain comes from.
+    boundary: Annotated[Boundary | None, PlainValidator(_boundary)] = "no-flux"
     source: Annotated[Value | None, PlainValidator(_in_space_and_time)] = None
     ambient: Annotated[Value, PlainValidator(_formula())] = 0.0
     horizon: Number | None = None
@@ -242,6 +204,25 @@ class ProblemFile(Document):
     unknowns: dict[str, Annotated[Any, PlainValidator(law_of)]] = Field(default_factory=dict)
     series: dict[str, SeriesSection] = Field(default_factory=dict)
     units: UnitsSection | None = None
+    _readings: Observations | None = PrivateAttr(None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_from_pictures(cls, table: Any, info: ValidationInfo) -> Any:
+        """A stack of images shows the domain and the initial state."""
+        data, domain = table.get("data"), table.get("domain", {})
+        context = info.context if info.context is not None else {}
+        context["has_stack"] = False
+        with suppress(ValueError, KeyError, TypeError):  # [data] names its own faults
+            context["has_stack"] = is_image(fields.resolved(data["file"], info))
+        if context["has_stack"]:
+            table = {"domain": {}, "equation": {}} | table
+        if not isinstance(equation := table.get("equation"), dict) or not isinstance(domain, dict):
+            return table
+        defaults: dict[str, Any] = {"initial": "data"} if context["has_stack"] else {}
+        if not {"box", "shape", "mesh"} & set(domain):
+            defaults["boundary"] = None
+        return table | {"equation": defaults | equation}
 
     @model_validator(mode="before")
     @classmethod
@@ -261,6 +242,23 @@ class ProblemFile(Document):
         named = {name: truth[name] for name in unknowns if name in truth and name != "D"}
         rest = {key: value for key, value in truth.items() if key not in named}
         return table | {"truth": rest | {"unknowns": named}} if named else table
+
+    @property
+    def takes_domain_from_data(self) -> bool:
+        """Whether the stack gives the domain, or the place and size of its mask."""
+        return self.domain.is_pictured and self.domain.pixel_size is None
+
+    def readings(self) -> Observations:
+        """Those that [data] names, within the domain's mask. They are read once."""
+        assert self.data is not None
+        if self._readings is None:
+            cell = None
+            if self.takes_domain_from_data and self.domain.mask:
+                cell = read_cell(self.domain.mask, self.domain.label, self.data.crop)
+            elif self.takes_domain_from_data and self.data.mask is not None:
+                read_cell(self.data.mask, None, self.data.crop)
+            self._readings = self.data.read(cell, self.domain.mask)
+        return self._readings
 
     def require_consistent_names(self) -> None:
         """Refuses unknowns that are unused, that have two priors, or that [truth] leaves out."""
@@ -297,7 +295,7 @@ def read_problem_file(path: str | Path, *, data_must_exist: bool = True) -> Prob
     if problem.design:
         size = problem.design.grid_size(dimension or 1)
         require_few_enough(size, "readings", f"{Path(path).name}, [design]")
-    if problem.data and data_must_exist:
+    if problem.data and (data_must_exist or problem.takes_domain_from_data):
         try:
             problem.data.require_files()
         except InputError as error:

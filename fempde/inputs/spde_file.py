@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, Field, PlainValidator, model_validator
 
+from fempde.arrays import Mask
 from fempde.inputs import fields
 from fempde.inputs.data_section import DataSection
+from fempde.inputs.domain_section import DomainSection
 from fempde.inputs.fields import Count, Flag, InSpace, Interval, NotNegative, Positive
 from fempde.inputs.formula import Formula
 from fempde.inputs.messages import listed
 from fempde.inputs.observations import Observations
-from fempde.inputs.problem_file import DomainSection
 from fempde.inputs.toml_file import Document, Section, leaves, read_toml
 
 type Method = Literal["augmented", "efficient", "proxy"]
@@ -90,10 +91,11 @@ class PathSection(DataSection):
             raise ValueError(f"{listed(given)} cannot be used with the stochastic equation.")
         return self
 
-    def read(self, mask: Path | None = None) -> Observations:
+    def read(self, cell: Mask | None = None, source: Path | None = None) -> Observations:
         """The readings alone: the noise and the exposure go to the estimators."""
         keys = self.model_fields_set - {"noise", "exposure"}
-        return DataSection.model_construct(**{key: getattr(self, key) for key in keys}).read(mask)
+        plain = DataSection.model_construct(**{key: getattr(self, key) for key in keys})
+        return plain.read(cell, source)
 
 
 class PriorSection(Section):

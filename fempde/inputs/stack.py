@@ -94,17 +94,24 @@ def read_mask(mask: Image) -> Mask:
         mask: An array, or the path of an image or of an array. NaN and transparent pixels count
             as zero, and so do those of a JPEG that are below half its brightest.
     """
+    return read_labels(mask) != 0
+
+
+def read_labels(mask: Image) -> NDArray[Any]:
+    """As `read_mask`, with the value of each pixel inside. A colour counts as one number."""
     source = Path(mask).name if isinstance(mask, str | Path) else "the mask"
     with _opened(mask, source, None, StackOptions()) as stored:
         require_few_enough(math.prod(stored.pixels.shape), "pixels", source)
         pixels = np.nan_to_num(stored.pixels[(slice(None),) * len(stored.pixels.shape)])
     is_lossy = source.lower().endswith((".jpg", ".jpeg"))
-    inside = pixels > pixels.max() / 2 if is_lossy else pixels != 0
+    inside = (pixels > pixels.max() / 2 if is_lossy else pixels).astype(float)
     axes = stored.axes or ""
     if "S" in axes:
         colours = np.moveaxis(inside, axes.index("S"), 0)
-        has_alpha = len(colours) in (2, 4)
-        inside = colours[:-1].any(axis=0) & colours[-1] if has_alpha else colours.any(axis=0)
+        if len(colours) in (2, 4):
+            colours = colours[:-1] * (colours[-1] != 0)
+        is_grey = is_lossy or (colours == colours[0]).all()
+        inside = colours.max(axis=0) if is_grey else np.polyval(list(np.abs(colours)), 256.0)
     elif set(axes) in ({*"XY"}, {*"XYZ"}):
         inside = inside.transpose([axes.index(axis) for axis in "ZYX" if axis in axes])
     if not inside.any():

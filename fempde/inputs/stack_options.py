@@ -70,10 +70,13 @@ def _image_or(scalar: Callable[[Any], float] | None = None) -> PlainValidator:
     return PlainValidator(validate)
 
 
+PixelSize = Annotated[tuple[float, ...], PlainValidator(_sizes)]
+
+
 class StackOptions(Windowed):
     """See `Observations.from_images`."""
 
-    pixel_size: Annotated[tuple[float, ...], PlainValidator(_sizes)] | None = None
+    pixel_size: PixelSize | None = None
     frame_interval: Size | None = None
     times: Annotated[tuple[float, ...], PlainValidator(_numbers)] | None = None
     mask: Annotated[Path | np.ndarray, _image_or()] | None = None

@@ -13,9 +13,11 @@ from mpi4py import MPI
 from fempde.arrays import Array
 from fempde.domain.domain import Domain
 from fempde.errors import InputError
+from fempde.inputs.observations import Observations
 from fempde.inputs.problem_file import require_later
 from fempde.inputs.series import Series
 from fempde.inputs.unknowns import require_each_value
+from fempde.model.pictured import domain_in, open_at_the_frame
 from fempde.pde.affine import factors
 from fempde.pde.fields import Field, FieldLike, as_field
 from fempde.pde.resolution import Level, ladder, refine_until_settled
@@ -99,6 +101,26 @@ class Problem:
         )
         self.domain, self.unknowns = cut_at_jumps(domain, self.equation), dict(self.equation.laws)
         self._cache: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+
+    @classmethod
+    def from_images(
+        cls, readings: Observations, domain: Domain | None = None, **equation: Any
+    ) -> "Problem":
+        """The problem that a stack shows, whose initial state is inferred.
+
+        The sample goes on past the frame, so u is inferred there too. Nothing flows through a
+        mask's own outline.
+
+        Args:
+            readings: A stack of images.
+            domain: By default the outline of the readings' mask, or else their whole frame.
+            **equation: Any other argument of `Problem`.
+        """
+        if not isinstance(readings, Observations) or readings.camera is None:
+            raise InputError("from_images needs Observations that were read from a stack of images")
+        domain = domain or domain_in(readings.camera)
+        boundary = open_at_the_frame(domain, equation.pop("boundary", None))
+        return cls(domain, **{"initial": "data", "boundary": boundary} | equation)
 
     @property
     def known(self) -> bool:

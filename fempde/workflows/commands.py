@@ -123,13 +123,15 @@ def study(
 
 def starting_readings(file: ProblemFile, comm: Comm, *, seed: int) -> bytes:
     """The table that `init` writes beside a demo's problem file."""
-    readings = from_file.simulated(file, from_file.domain_of(file.domain), seed, comm)
+    readings = from_file.simulated(file, from_file.domain_for(file), seed, comm)
     return readings.to_frame().to_csv(index=False, lineterminator="\n").encode()
 
 
 def _require_on_the_mesh(problem: Problem, readings: Observations) -> None:
     """The commonest slips of one run, found while it is still known whose they are."""
-    mesh = problem.domain.mesh()
+    from fempde.workflows.runs import on_the_domain
+
+    mesh, readings = problem.domain.mesh(), on_the_domain(readings, problem)
     mesh.locate(readings.sensors, readings.describe)
     for condition in problem.equation.conditions:
         condition.facets(mesh)

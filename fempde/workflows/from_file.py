@@ -9,9 +9,13 @@ import numpy as np
 
 from fempde.domain.domain import Domain
 from fempde.errors import InputError
+from fempde.inputs.cells import read_cell
+from fempde.inputs.domain_section import DomainSection
 from fempde.inputs.observations import Observations, Points
-from fempde.inputs.problem_file import DomainSection, Exchange, ProblemFile
+from fempde.inputs.problem_file import Exchange, ProblemFile
+from fempde.inputs.stack import crop_slices
 from fempde.model.design import Design
+from fempde.model.pictured import domain_in, open_at_the_frame
 from fempde.model.prior import Prior
 from fempde.model.problem import Problem
 from fempde.pde.equation import Flux, Transfer
@@ -31,19 +35,46 @@ def domain_of(section: DomainSection) -> Domain:
         return Domain.box(section.box, periodic=section.periodic, **pinned)
     if section.shape is not None:
         return Domain.shape(section.shape, **pinned)
-    assert section.mesh is not None
-    return Domain.read(section.mesh, degree=section.degree)
+    if section.mesh is not None:
+        return Domain.read(section.mesh, tags=section.tags, degree=section.degree)
+    assert section.mask is not None and section.pixel_size is not None
+    origin = section.origin or 0.0
+    return Domain.from_mask(section.mask, section.pixel_size, origin, label=section.label, **pinned)
+
+
+def domain_for(file: ProblemFile) -> Domain:
+    """That of [domain], with whatever the stack in [data] says of it."""
+    section = file.domain
+    if not file.takes_domain_from_data:
+        return domain_of(section)
+    camera = file.readings().camera
+    assert file.data is not None and camera is not None
+    if section.mask is not None:  # [data] may leave out pixels that belong to the sample
+        cell = read_cell(section.mask, section.label, file.data.crop)
+        if cell.shape != camera.shape[::-1]:
+            cell = cell[crop_slices(file.data.crop or (), cell.shape, section.mask.name)]
+        camera = replace(camera, mask=cell)
+    try:
+        return domain_in(camera, cells=section.cells, degree=section.degree)
+    except InputError as error:
+        name = getattr(section.mask or file.data.mask, "name", "")
+        raise InputError(str(error).replace("the mask", f"the mask {name}".strip(), 1)) from None
 
 
 def problem_of(file: ProblemFile, domain: Domain) -> Problem:
     """The problem as a fit sees it."""
-    return _problem(file, domain, dict(file.equation))
+    keys = dict(file.equation)
+    if file.domain.is_pictured:
+        keys["boundary"] = open_at_the_frame(domain, keys["boundary"])
+    return _problem(file, domain, keys)
 
 
 def true_problem_of(file: ProblemFile, domain: Domain, **changes: Any) -> Problem:
     """The problem that data are drawn from: [truth] stands in wherever [equation] says "data"."""
     assert file.truth is not None
     keys = dict(file.equation) | changes
+    if keys["boundary"] is None:
+        keys["boundary"] = "no-flux"
     if file.truth.initial is not None:
         keys["initial"] = file.truth.initial
     if isinstance(file.truth.boundary, dict) and isinstance(keys["boundary"], dict):
@@ -69,8 +100,7 @@ def parameters_of(file: ProblemFile) -> dict[str, float]:
 
 def readings_of(file: ProblemFile) -> Observations:
     """Those that [data] names, with the labels of [units]."""
-    assert file.data is not None
-    return _labelled(file, file.data.read())
+    return _labelled(file, file.readings())
 
 
 def prior_of(file: ProblemFile) -> Prior:
@@ -135,7 +165,7 @@ def _last_time(file: ProblemFile, table: Points | None) -> float:
     if table is not None and table.times.max() > (file.equation.start or 0):
         return float(table.times.max())
     if file.data is not None and file.data.file.exists():
-        return float(file.data.read().times.max())
+        return float(file.readings().times.max())
     if file.design is not None and isinstance(times := design_of(file).times, np.ndarray):
         return float(times.max())
     raise InputError("[equation] needs a horizon: the time up to which to solve.")

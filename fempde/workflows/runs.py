@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fempde.errors import InputError
+from fempde.inputs.cells import within
 from fempde.inputs.observations import Observations
 from fempde.model.experiment import Experiment
 from fempde.model.prior import Prior
@@ -45,4 +48,17 @@ def _experiment(run: tuple[Problem, Readings], prior: Prior) -> Experiment:
         readings = Observations.read(readings)
     elif not isinstance(readings, Observations):
         readings = Observations.from_frame(readings)
-    return Experiment(problem, readings, prior)
+    return Experiment(problem, on_the_domain(readings, problem), prior)
+
+
+def on_the_domain(readings: Observations, problem: Problem) -> Observations:
+    """A stack without the pixels that its domain's mask leaves out, such as specks."""
+    outline, camera = problem.domain.outline, readings.camera
+    if outline is None or camera is None or outline.pixels.shape != camera.shape[::-1]:
+        return readings
+    same = np.allclose(
+        np.subtract([*outline.origin, outline.unit], [*camera.origin, max(camera.pixel_size)]),
+        0,
+        atol=1e-4 * outline.unit,
+    )
+    return within(readings, outline.pixels) if same else readings

@@ -106,7 +106,7 @@ def test_data_may_be_a_stack_or_yet_to_be_simulated(read, tmp_path):
         (START + '[prior]\nkind = "learnt"', "kind: .*Did you mean 'learned'"),
         (START + "[sampler]\nchains = 2.5", "chains: must be a whole number"),
         (BOX + "degree = 5", "degree: must be less than or equal to 4, not 5"),
-        (BOX + 'shape = "disk"', "give one of box, shape, mesh, not box and shape"),
+        (BOX + 'shape = "disk"', "give one of box, shape, mesh, mask, not box and shape"),
         (BOX + "periodic = [true, true]", "one flag for each axis"),
         ('[domain]\nmesh = "part.msh"', "mesh: .*part.msh does not exist"),
         ("domain = 3", "must be a table"),
