@@ -75,7 +75,7 @@ def challenge(
     estimate: MapEstimate, earlier: tuple[Challenge, ...], *, may_include: bool
 ) -> Verdict:
     """`earlier` are the challenges that have put effects in the model."""
-    (estimate, residuals), runs = estimate.linearised(), estimate.runs
+    estimate, residuals, runs = estimate.linear, estimate.residuals, estimate.runs
     outside = [
         _try(estimate, r, each, residuals[r])
         for r, run in enumerate(runs)

@@ -15,12 +15,14 @@ from fempde.bayes.sampler import Sampler
 from fempde.bayes.shear import Shear, Sheared
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.identifiability import identifiability
+from fempde.inference.optimiser import valley_heights
 from fempde.inference.surrogate import Surrogate, checked_surrogate, worth_reducing
 from fempde.inference.widening import widening
 from fempde.runtime.ranks import generator
 
 QUANTILES = 4000
 PARABOLA = (1.5, 2.7)  # what a diffusivity's profile may reach where a parabola reaches 2
+ON_THE_FLOOR = 2.2  # a greater height may only mean that the profile was not reached
 FARTHEST_MEAN = 3.0  # from the mode, in sd
 
 
@@ -70,14 +72,14 @@ class Drawer:
         x, estimate = self.position(y.reshape(chains, each, -1)), self.estimate
         misfit = straightened(self.likelihood, estimate.quadratic, estimate.variance)
         coordinates, doubts = [], []
-        for target in self.model.targets:
+        for k, target in enumerate(self.model.targets):
             index, prior = target.index, (self.model.prior.mean, estimate.variance)
             quantiles = mixture.quantiles(index, QUANTILES)
             quantiles += x[..., index].mean() - y[:, index].mean()
-            heights, centre = (
-                profile_heights(misfit, estimate.quadratic, *prior, index),
-                np.median(quantiles),
-            )
+            heights, centre = valley_heights(estimate, k).tolist(), np.median(quantiles)
+            if max(heights) > ON_THE_FLOOR:
+                slower = profile_heights(misfit, estimate.quadratic, *prior, index)
+                heights = np.minimum(heights, slower).tolist()
             stretch = np.clip(2 / np.maximum(heights, 0.1), 0.5, 2)
             for own in (quantiles, x[..., index]):
                 own[:] = centre + (own - centre) * np.where(own < centre, *stretch)
@@ -146,7 +148,8 @@ class Drawer:
     def _recentred(self, seed: int) -> tuple[Quadratic, int]:
         at, variance = self.estimate.quadratic, self.estimate.variance
         misfit, rng = straightened(self.likelihood, at, variance), generator(seed, 1)
-        return recentre(misfit, at, self.model.prior.mean, variance, rng, self.model.groups)
+        moved, used = recentre(misfit, at, self.model.prior.mean, variance, rng, self.model.groups)
+        return self.estimate.translated(moved), used
 
 
 def _shear_responses(estimate: MapEstimate) -> dict[int, Array]:

@@ -100,7 +100,8 @@ class MapEstimate:
     def moved(self, quadratic: Quadratic) -> "MapEstimate":
         """With another quadratic model that has the same Hessian, whose factor is kept."""
         other = replace(self, quadratic=quadratic)
-        vars(other)["law"] = self.law.about(quadratic, self.model.prior.mean, self.variance)
+        law = vars(other)["law"] = self.law.about(quadratic, self.model.prior.mean, self.variance)
+        vars(law).update({key: vars(self.law)[key] for key in vars(self.law).keys() & {"root"}})
         return other
 
     @property
@@ -145,7 +146,7 @@ class MapEstimate:
     @cached_property
     def scales(self) -> tuple[list[str], Combinations]:
         """The blocks whose scales are integrated out, and the targets' posterior over those."""
-        return integrate_prior(self.law, self.model.prior, self.hyper, self.model.watched)
+        return integrate_prior(self.linear.law, self.model.prior, self.hyper, self.model.watched)
 
     @property
     def informed(self) -> Array:
@@ -159,22 +160,47 @@ class MapEstimate:
     def log_evidence(self) -> float:
         """The log marginal likelihood of the readings, at the learned noise and hyperparameters."""
         normalisers = sum(part.log_normaliser for part in self.likelihood.parts)
-        return self.law.log_evidence + self.scales[1].log_evidence + normalisers
+        return self.linear.law.log_evidence + self.scales[1].log_evidence + normalisers
 
-    def linearised(self) -> tuple["MapEstimate", list[Array]]:
-        """With a gradient that comes from the Jacobians too, and each run's residual in their rows.
+    @cached_property
+    def residuals(self) -> list[Array]:
+        """Each run's, in the rows of its Jacobian."""
+        return self.residuals_at(self.x)
 
-        A direction that the others nearly span is then judged by what it adds to them, and not by
-        how the Jacobians have aged.
-        """
-        gradient, residuals = np.zeros(len(self.x)), []
+    def residuals_at(self, x: Array) -> list[Array]:
+        found = []
         for part, jacobian, own in zip(self.likelihood.parts, self.jacobians, self.model.indices):
-            source, shown = jacobian.source, part.coefficients(self.x[own])
+            source, shown = jacobian.source, part.coefficients(x[own])
             if source.run.basis is not part.run.basis:
                 shown = source.run.basis.vectors.T @ (part.run.basis.vectors @ shown)
-            residuals.append(source.statistic.predict(shown[None])[0] - source.statistic.values)
-            gradient[own] += jacobian.rows @ residuals[-1] / part.noise.sd**2
-        return self.moved(replace(self.quadratic, gradient=gradient)), residuals
+            found.append(source.statistic.predict(shown[None])[0] - source.statistic.values)
+        return found
+
+    def score(self, residuals: list[Array]) -> Array:
+        """J^T r, which is the misfit's gradient as far as the Jacobians still hold."""
+        gradient = np.zeros(len(self.x))
+        for r, own in enumerate(self.model.indices):
+            gradient[own] += self.jacobians[r].rows @ residuals[r] / self.noises[r].sd ** 2
+        return gradient
+
+    @cached_property
+    def linear(self) -> "MapEstimate":
+        """With `score` for its gradient, so that it is exactly a linear model's.
+
+        Any evidence must come from this. The true gradient has parts along directions that an aged
+        Jacobian does not see, and a wide prior on those would seem to gain without end.
+        """
+        return self.moved(replace(self.quadratic, gradient=self.score(self.residuals)))
+
+    def translated(self, to: Quadratic) -> Quadratic:
+        """The linear model, moved to about the posterior mean and the height that `to` has."""
+        at, prior = self.linear.quadratic, (self.model.prior.mean, self.variance)
+        mean = self.law.about(to, *prior).mean
+        step = mean - self.linear.law.mean
+        reached = self.law.about(replace(at, point=at.point + step), *prior).mean
+        step[self.model.watched] += (mean - reached)[self.model.watched]
+        at = replace(at, point=at.point + step)
+        return replace(at, value=at.value + to.value - at(to.point)[0])
 
     def with_sds(self, sds: list[float]) -> "MapEstimate":
         """With these sizes of the runs' noise."""
@@ -203,7 +229,7 @@ class MapEstimate:
         lower = np.linalg.cholesky(
             (root / sd[:, None]) @ (root / sd[:, None]).T + 1e-14 * np.eye(len(sd))
         )
-        offset = (self.law.mean - self.model.prior.mean)[held]
+        offset = (self.linear.law.mean - self.model.prior.mean)[held]
         white = np.linalg.solve(lower, np.column_stack([offset, cross]) / sd[:, None])
         left = np.maximum(1 - np.square(white[:, 1:]).sum(axis=0) / self.sd**2, 0)
         evidence = -white[:, 0] @ white[:, 0] / 2 - np.log(np.diagonal(lower)).sum()

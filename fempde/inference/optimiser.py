@@ -1,11 +1,14 @@
 """The MAP estimate for one plan, found in turn with the hyperparameters and the noise."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from fempde.arrays import Array
-from fempde.bayes.descent import descend
+from fempde.bayes.descent import Misfit, descend
+from fempde.bayes.gaussian import Quadratic
+from fempde.pde.solvers import SolverFailure
 from fempde.bayes.evidence import learn
 from fempde.inference.estimate import Jacobian, MapEstimate
 from fempde.inference.residuals import noise_sd, reshaped_noise
@@ -15,6 +18,7 @@ from fempde.model.noise import Noise
 
 MOST_JACOBIANS = 25
 STEPS_PER_JACOBIAN = 4
+CHORD_STEPS = 10
 LONGEST_STEP = 1.5  # in the log of a positive number: far off, the misfit is flat
 SMALL_STEP = 0.1  # a squared distance in posterior sd that changes nothing that matters
 SAME_NOISE = 0.025  # in the log of its sd
@@ -37,7 +41,7 @@ def optimise(
         anchor = MapEstimate.at(
             model, x, hyper, noises, jacobians=jacobians, like=like, pause=pause
         )
-        now, jacobians = anchor, None
+        now, anchor, jacobians = anchor, anchor.linear if jacobians else anchor, None
         for _ in range(STEPS_PER_JACOBIAN):
             # Learning needs a gradient and a Hessian from one point, so it stays at the anchor.
             learned, _ = learn(anchor.quadratic, model.prior, now.hyper, 6)
@@ -84,7 +88,47 @@ def descended(estimate: MapEstimate, pause: Pause = lambda: None) -> MapEstimate
     prior = estimate.model.prior.mean, estimate.variance
     steps = reach(estimate.model, estimate.x)
     moved = descend(misfit, estimate.quadratic, *prior, estimate.law.solve, reach=steps)
-    return estimate.moved(moved)
+    found = estimate.moved(moved)
+    if found.law.distance(found.law.mean - found.x) > SMALL_STEP:
+        further = along_valley(found, found.law.mean, misfit=misfit)
+        found = min(found, estimate.moved(further), key=lambda each: height(each, each.quadratic))
+    return found
+
+
+def along_valley(
+    estimate: MapEstimate, x: Array, held: int | None = None, misfit: Misfit | None = None
+) -> Quadratic:
+    """From x down to the floor of a thin, curved valley, perhaps with one coordinate held.
+
+    Steps along the true gradient only creep there. Steps with the Jacobians' own score undo what
+    curvature has added to the residual, and leave the place along the valley alone.
+    """
+    law, mean, longest = estimate.law, estimate.model.prior.mean, reach(estimate.model, estimate.x)
+    x = estimate.x + (x - estimate.x) / max(1, np.max(np.abs(x - estimate.x) / longest))
+    column, last = None if held is None else law.columns(np.array([held]))[:, 0], np.inf
+    with suppress(SolverFailure):
+        for _ in range(CHORD_STEPS):
+            pull = estimate.score(estimate.residuals_at(x)) + (x - mean) / estimate.variance
+            step = law.solve(pull)
+            step = step if column is None else step - column * step[held] / column[held]
+            if not SMALL_STEP / 10 < (length := law.distance(step)) < 4 * last:
+                break
+            x, last = x - step / max(1, np.max(np.abs(step) / longest)), length
+    return Quadratic(x, *(misfit or estimate.likelihood.misfit)(x), estimate.quadratic.hessian)
+
+
+def height(estimate: MapEstimate, at: Quadratic) -> float:
+    """Minus the log posterior at the point of a quadratic model."""
+    offset = at.point - estimate.model.prior.mean
+    return at.value + float(offset @ (offset / estimate.variance)) / 2
+
+
+def valley_heights(estimate: MapEstimate, k: int) -> Array:
+    """sqrt(2 rise) of the valley's floor at 2 sd either side of a target: 2 for a parabola."""
+    index, along = estimate.model.watched[k], estimate.columns[:, k] / estimate.sd[k]
+    sides = [along_valley(estimate, estimate.x + side * along, index) for side in (-2, 2)]
+    rises = [height(estimate, side) - height(estimate, estimate.quadratic) for side in sides]
+    return np.sqrt(2 * np.maximum(rises, 0))
 
 
 def reach(model: Model, x: Array) -> Array:
