@@ -9,7 +9,6 @@ LAYERS = [
     *("errors", "arrays", "runtime", "inputs", "domain", "pde", "bayes", "model"),
     *("spde", "report", "results", "inference", "efficiency", "workflows", "cli"),
 ]
-FREE_OF_CIRCLES = [layer for layer in LAYERS if layer != "results"]
 
 
 def imported_modules(path):
@@ -51,7 +50,7 @@ def module_name(path):
     return ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__")
 
 
-@pytest.mark.parametrize("layer", FREE_OF_CIRCLES)
+@pytest.mark.parametrize("layer", LAYERS)
 def test_no_modules_import_one_another_in_a_circle(layer):
     """Imports inside functions and under TYPE_CHECKING count too."""
     paths = {module_name(path): path for path in files_of(layer)}

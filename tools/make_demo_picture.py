@@ -12,7 +12,7 @@ from fempde.cli.demo_list import DEMOS
 from fempde.cli.main import execute
 from fempde.inputs.problem_file import read_problem_file
 from fempde.report.canvas import png
-from fempde.results.fit import Truth
+from fempde.results.findings import Truth
 from fempde.workflows.from_file import truth_of
 
 TARGET = Path(__file__).parents[1] / "docs" / "demo.png"

@@ -68,6 +68,7 @@ def conclude(
         challenges=challenges,
         log_evidence=estimate.log_evidence,
         least_favourable_direction=direction,
+        diffusivities=_diffusivities(estimate),
         observations=run.experiment.readings,
         **fitted_instrument(estimate),
         predictor=Predictor(
@@ -127,6 +128,12 @@ def label(estimate: MapEstimate, k: int) -> str:
     target = estimate.model.targets[k]
     shared = target.run is None or len(estimate.runs) == 1
     return target.name if shared else f"{target.name} of run {(target.run or 0) + 1}"
+
+
+def _diffusivities(estimate: MapEstimate) -> tuple[str, ...]:
+    """A formula for D may hold other numbers too, so the name decides."""
+    names = (name for run in estimate.runs for name in run.experiment.diffusivities)
+    return tuple(name for name in dict.fromkeys(names) if name.startswith("D"))
 
 
 def _parameters(

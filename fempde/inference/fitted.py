@@ -25,7 +25,8 @@ def fitted_absorption(
     run, model = estimate.runs[0], estimate.model
     if not run.plan.modes:
         return None, None, {}
-    assert isinstance(link := run.reported_link, Softplus)
+    link = run.reported_link
+    assert isinstance(link, Softplus)
     space, basis, prior = run.space, run.table(run.plan.modes), run.experiment.prior
     if space.comm.size > 1:
         space = Space(space.mesh, min(space.degree, 1 if space.unknowns > 100_000 else 4))

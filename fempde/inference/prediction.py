@@ -12,7 +12,7 @@ from fempde.model.experiment import digest
 from fempde.model.run import Run
 from fempde.model.sensors import Sensors
 from fempde.pde.spacetime import as_points, since
-from fempde.results.fit import Prediction
+from fempde.results.findings import Prediction
 from fempde.runtime.ranks import total
 
 DRAWS = 400

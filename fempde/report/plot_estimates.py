@@ -6,7 +6,7 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from fempde.arrays import Array
 from fempde.bayes.estimate import Estimate
@@ -24,15 +24,11 @@ def posterior(
     *,
     normal_sd: float | None = None,
     truth: float | None = None,
-    halved: bool = False,
 ) -> Figure:
-    """A histogram, beside a normal law of the same mean. `halved` adds a row of halved ticks."""
-    left, bottom, width, height = canvas.BOX
-    room = 0.045 * halved
-    box = left, bottom + room, width - 0.03, height - room
+    """A histogram, beside a normal law of the same mean."""
     low, high = estimate.interval()
     log = bool(high > 50 * low and estimate.samples.min() > 0)  # a posterior that spans decades
-    ax = canvas.panel(ax, label, "density a decade" if log else "density", log="x" * log, box=box)
+    ax = canvas.panel(ax, label, "density a decade" if log else "density", log="x" * log)
     bins = int(np.clip(np.sqrt(estimate.samples.size) / 2, 8, 32))
     samples = np.log10(estimate.samples) if log else estimate.samples
     heights, edges = np.histogram(samples, bins, density=True)
@@ -48,8 +44,6 @@ def posterior(
     ax.set_ylim(bottom=0)
     if estimate.sd < 1e-4 * estimate.mean:  # the labels are long
         ax.xaxis.set_major_locator(canvas.few_ticks(3))
-    if halved:
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.10g}\n{x / 2:.11g}"))
     return canvas.finish(ax)
 
 

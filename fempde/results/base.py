@@ -18,7 +18,7 @@ from fempde.runtime.files import move_in, plain, staging, write_json, write_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT = 1  # of everything that `save` writes
+FORMAT = 2  # of everything that `save` writes
 
 type Plot = Callable[[], Figure]
 

@@ -1,9 +1,11 @@
 """The parts of a fit's result besides its estimates: plain values that can be stored."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from fempde.arrays import Array
+from fempde.pde.fields import FieldLike
 
 
 @dataclass(frozen=True)
@@ -73,3 +75,26 @@ class Uncertainty:
     target: str
     sources: dict[str, float]
     sensitivities: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """u with its pointwise credible band."""
+
+    mean: Array
+    sd: Array
+    lower: Array
+    upper: Array
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What the readings were simulated from. It is only drawn."""
+
+    theta: float | None = None
+    absorption: FieldLike | None = None  # a callable takes x of shape (3, n), as elsewhere
+    unknowns: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return ({} if self.theta is None else {"D": self.theta / 2}) | dict(self.unknowns)

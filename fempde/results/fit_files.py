@@ -1,93 +1,133 @@
-"""What a fit writes: its keys of summary.json, posterior.nc, fields for ParaView, predictions."""
-
-from __future__ import annotations
+"""What a fit writes and reads: posterior.nc, fields for ParaView, and predictions."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fempde.bayes.estimate import Estimate
-from fempde.results.netcdf import Group, layout_group, observations_group, write_groups
+from fempde.bayes.links import Softplus
+from fempde.results import fit_summary
+from fempde.results.absorption import AbsorptionPosterior
+from fempde.results.findings import Challenge, ErrorBudget, NoiseEstimate, SensorErrors, Uncertainty
+from fempde.results.fit_values import FitValues
+from fempde.results.netcdf import (
+    Group,
+    layout_group,
+    observations_group,
+    read_observations,
+    read_space,
+    write_groups,
+)
 from fempde.results.paraview import write_fields
 from fempde.runtime.files import write_table
 
-if TYPE_CHECKING:
-    from fempde.results.fit import FitResult
+type Record = dict[str, Any]
 
-_NUMBERS = (
-    *("method", "ess", "rhat", "gradients", "acceptance", "failures"),
-    *("unknowns", "degree", "cells", "modes", "mesh_bias", "identifiable"),
-)
 _FIELDS = ("absorption_mean", "absorption_sd", "absorption_lower", "absorption_upper")
+_ARRAYS = {
+    "fitted": "reading",
+    "offsets": "sensor",
+    "frame_gains": "time",
+    "noise_profile": "reading",
+}
+_TAKEN = ("chain", "draw", "mode", "coefficients")  # an unknown so called gains an underscore
 
 
-def facts(result: FitResult) -> dict[str, Any]:
-    absorption: dict[str, Any] = {"kind": "known"}
-    if result.absorption is not None and result.varying:
-        mean = result.absorption.summaries[0]
-        extent = [mean.min(), mean.max()]
-        absorption = {"kind": "field", "varies": result.absorption.varies, "range": extent}
-    elif result.absorption is not None:
-        absorption = {"kind": "constant", **_described(result.absorption.constant)}
-    return {
-        "theta": _described(result.theta),
-        "D": _described(result.D),
-        "absorption": absorption,
-        "readings": len(result.observations),
-        "sensors": len(result.observations.sensors),
-        "n": result.observations.n,
-        **_record(result),
-    }
+def write(result: FitValues, folder: Path) -> None:
+    groups = _groups(result) | {"run": Group(record=result.summary())}
+    for number, run in enumerate(result.runs, 1):
+        groups |= {f"run_{number}_{title}": each for title, each in _groups(run).items()}
+    if result.absorption is not None:
+        fields = dict(zip(_FIELDS, result.absorption.summaries))
+        if result.least_favourable_direction is not None:
+            fields["least_favourable_direction"] = result.least_favourable_direction
+        write_fields(folder / "absorption.vtu", result.drawing.layout, fields)
+    if result.predicted is not None:
+        table, prediction = result.predicted
+        write_table(folder / "prediction.csv", table.columns | asdict(prediction))
+    write_groups(folder / "posterior.nc", groups)
 
 
-def _described(estimate: Estimate) -> dict[str, Any]:
-    return {"mean": estimate.mean, "sd": estimate.sd, "interval": estimate.interval()}
-
-
-def _record(result: FitResult) -> dict[str, Any]:
-    return {name: getattr(result, name) for name in _NUMBERS} | {
-        "noise": asdict(result.noise),
-        "budget": result.budget and asdict(result.budget),
-    }
-
-
-def write(result: FitResult, folder: Path) -> None:
-    theta = result.draws["theta"]
-    posterior = {name: ("chain draw", draws) for name, draws in result.draws.items()} | {
-        "D": ("chain draw", theta / 2),
-        "chain": ("chain", np.arange(theta.shape[0])),
-        "draw": ("draw", np.arange(theta.shape[1])),
-    }
-    fit = {
-        "theta": ("sample", result.theta.samples.ravel()),
-        "fitted": ("reading", result.fitted),
-        "offsets": ("sensor", result.offsets),
-    }
-    groups = {
-        "posterior": Group(posterior),
-        "fit": Group(fit, _record(result) | {"theta_shape": result.theta.samples.shape}),
-        "readings": observations_group(result.observations),
-        "run": Group(record=result.summary()),
-    }
-    if (absorption := result.absorption) is None:
-        (folder / "absorption.vtu").unlink(missing_ok=True)
-    else:
-        layout, direction = result.drawing.layout, result.least_favourable_direction
-        posterior["coefficients"] = ("chain draw mode", absorption.coefficients)
-        groups["mesh"] = layout_group(layout)
+def _groups(result: FitValues) -> dict[str, Group]:
+    posterior = {_variable(name): ("chain draw", draws) for name, draws in result.draws.items()}
+    if "D" in result.parameters:
+        posterior["D"] = "chain draw", result.draws["theta"] / 2
+    groups = {"readings": observations_group(result.observations)}
+    if (absorption := result.absorption) is not None:
+        posterior["coefficients"] = "chain draw mode", absorption.coefficients
+        direction = result.least_favourable_direction
+        groups["mesh"] = layout_group(result.drawing.layout)
         groups["absorption"] = Group(
             {"basis": ("mode dof", absorption.basis), "direction": ("dof", direction)},
             {"link": asdict(absorption.link), "varies": absorption.varies},
         )
-        fields = dict(zip(_FIELDS, absorption.summaries))
-        if direction is not None:
-            fields["least_favourable_direction"] = direction
-        write_fields(folder / "absorption.vtu", layout, fields)
-    if result.predicted is None:
-        (folder / "prediction.csv").unlink(missing_ok=True)
-    else:
-        table, prediction = result.predicted
-        write_table(folder / "prediction.csv", table.columns | asdict(prediction))
-    write_groups(folder / "posterior.nc", groups)
+    for axis, size in zip(("chain", "draw"), result.shape):
+        posterior[axis] = axis, np.arange(size)
+    arrays = {name: (axes, getattr(result, name)) for name, axes in _ARRAYS.items()}
+    for k, each in enumerate(result.parameters.values()):
+        arrays[f"parameter_{k}"] = f"sample_{k}", each.samples.ravel()
+    for name, errors in result.instrument.items():
+        axes = "sensor coordinate" if errors.mean.ndim > 1 else "sensor"
+        arrays |= {f"{name}_mean": (axes, errors.mean), f"{name}_sd": (axes, errors.sd)}
+    record = fit_summary.record(result) | {
+        "parameters": {name: each.samples.shape for name, each in result.parameters.items()},
+        "draws": list(result.draws),
+        "diffusivities": result.diffusivities,
+        "instrument": {name: (e.scale, e.learned) for name, e in result.instrument.items()},
+        "doubts": result.doubts,
+        "notes": result.notes,
+        "runs": len(result.runs),
+    }
+    return {"posterior": Group(posterior), "fit": Group(arrays, record), **groups}
+
+
+def _variable(name: str) -> str:
+    return f"{name}_" if name.rstrip("_") in _TAKEN else name
+
+
+def read(groups: dict[str, Record], prefix: str = "") -> Record:
+    """The fields of a result. `runs` is how many there are, each under its own prefix."""
+    fit, posterior = groups[f"{prefix}fit"], groups[f"{prefix}posterior"]
+    if "theta_shape" in fit:
+        fit = _from_format_1(fit, posterior)
+    absorption = direction = None
+    if stored := groups.get(f"{prefix}absorption"):
+        space, dofs = read_space(groups[f"{prefix}mesh"])
+        link, basis = Softplus(**stored["link"]), stored["basis"].take(dofs, axis=1)
+        coefficients = posterior["coefficients"]
+        absorption = AbsorptionPosterior(space, basis, coefficients, link, stored["varies"])
+        direction = stored["direction"][dofs] if "direction" in stored else None
+    return {name: fit.get(name) for name in (*fit_summary.NUMBERS, *_ARRAYS, "runs")} | {
+        "parameters": {
+            name: Estimate(fit[f"parameter_{k}"].reshape(shape))
+            for k, (name, shape) in enumerate(fit["parameters"].items())
+        },
+        "draws": {name: posterior[_variable(name)] for name in fit["draws"]},
+        "absorption": absorption,
+        "least_favourable_direction": direction,
+        "observations": read_observations(groups[f"{prefix}readings"]),
+        "noise": NoiseEstimate(**fit["noise"]),
+        "budget": fit["budget"] and ErrorBudget(**fit["budget"]),
+        "uncertainty": fit["uncertainty"] and Uncertainty(**fit["uncertainty"]),
+        "challenges": tuple(Challenge(**each) for each in fit["challenges"]),
+        "instrument": {
+            name: SensorErrors(scale, learned, fit[f"{name}_mean"], fit.get(f"{name}_sd"))
+            for name, (scale, learned) in fit["instrument"].items()
+        },
+        **{name: tuple(fit[name]) for name in ("diffusivities", "doubts", "notes") if name in fit},
+    }
+
+
+def _from_format_1(fit: Record, posterior: Record) -> Record:
+    """theta was the only number, and there was one run."""
+    return fit | {
+        "parameters": {"D": fit["theta_shape"]},
+        "parameter_0": fit["theta"] / 2,
+        "draws": [name for name in posterior if name not in ("D", *_TAKEN)],
+        "uncertainty": None,
+        "challenges": [],
+        "instrument": {},
+        "runs": 0,
+    }

@@ -77,6 +77,10 @@ def layout_group(layout: Layout) -> Group:
         "cells": ("cell cell_point", mesh.cells.astype(np.int32)),
         "joined": ("point", mesh.joined),
         "facets": ("facet cell_and_number", facets),
+        "regions": (
+            "region_cell",
+            np.concatenate([*mesh.regions.values()]) if mesh.regions else None,
+        ),
         "dofs": ("cell cell_dof", layout.dofs.astype(np.int32)),
     }
     record = {
@@ -84,6 +88,8 @@ def layout_group(layout: Layout) -> Group:
         "order": mesh.order,
         "degree": layout.element.degree,
         "boundaries": {name: len(each) for name, each in mesh.boundaries.items()},
+        "region_sizes": {name: len(each) for name, each in mesh.regions.items()},
+        "tolerance": mesh.tolerance,
     }
     return Group(arrays, record)
 
@@ -92,15 +98,19 @@ def read_space(group: Mapping[str, Any]) -> tuple[Space, Indices]:
     """The space on this rank alone, and the stored number of each of its dofs."""
     from fempde.pde.space import Space
 
-    counts = group["boundaries"]
-    facets = np.split(group["facets"], np.cumsum(list(counts.values()))) if counts else []
+    def parts(array: str, counts: dict[str, int]) -> dict[str, Indices]:
+        ends = np.cumsum(list(counts.values()))
+        return dict(zip(counts, np.split(group[array], ends))) if counts else {}
+
     mesh = Mesh(
         points=group["points"],
         cells=group["cells"].astype(np.int64),
         dimension=group["dimension"],
         order=group["order"],
         joined=group.get("joined"),
-        boundaries=dict(zip(counts, facets)),
+        boundaries=parts("facets", group["boundaries"]),
+        regions=parts("regions", group.get("region_sizes", {})),
+        tolerance=group.get("tolerance", 0.0),
     )
     space = Space(mesh, group["degree"])
     stored = np.zeros(space.size, dtype=int)

@@ -72,36 +72,18 @@ def _groups(path: Path) -> dict[str, Record]:
 
 
 def _fit(folder: Path, summary: Record, common: Record) -> Result:
-    from fempde.bayes.estimate import Estimate
-    from fempde.bayes.links import Softplus
-    from fempde.results.absorption import AbsorptionPosterior
-    from fempde.results.findings import ErrorBudget, NoiseEstimate
+    from fempde.results import fit_files
     from fempde.results.fit import FitResult
-    from fempde.results.netcdf import read_observations, read_space
 
     groups = _groups(folder / "posterior.nc")
-    fit, posterior = groups["fit"], groups["posterior"]
-    absorption = direction = None
-    if stored := groups.get("absorption"):
-        space, dofs = read_space(groups["mesh"])
-        link, basis = Softplus(**stored["link"]), stored["basis"].take(dofs, axis=1)
-        coefficients = posterior.pop("coefficients")
-        absorption = AbsorptionPosterior(space, basis, coefficients, link, stored["varies"])
-        direction = stored["direction"][dofs] if "direction" in stored else None
-    budget = fit.pop("budget")
-    return FitResult(
-        parameters={"D": Estimate(fit.pop("theta").reshape(fit.pop("theta_shape")) / 2)},
-        absorption=absorption,
-        draws={
-            name: each for name, each in posterior.items() if name not in ("D", "chain", "draw")
-        },
-        noise=NoiseEstimate(**fit.pop("noise")),
-        budget=budget and ErrorBudget(**budget),
-        least_favourable_direction=direction,
-        observations=read_observations(groups["readings"]),
-        **fit,
-        **common,
+    fields = fit_files.read(groups) | common
+    alone = common | {"seconds": 0.0, "settings": {"method": "laplace"}}
+    runs = tuple(
+        FitResult(**alone | fit_files.read(groups, f"run_{k + 1}_") | {"runs": ()})
+        for k in range(fields["runs"])
     )
+    fields["runs"] = runs
+    return FitResult(**fields)
 
 
 def _information(folder: Path, summary: Record, common: Record) -> Result:

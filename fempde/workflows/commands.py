@@ -65,7 +65,7 @@ def fit(
     **sampling: Any,
 ) -> Result:
     """One posterior for the runs of all the files. `at` and [truth] go with the first."""
-    from fempde.results.fit import Truth
+    from fempde.results.findings import Truth
     from fempde.workflows.fit import fit
 
     first, runs, priors = files[0], [], []

@@ -13,7 +13,8 @@ from fempde.domain.topology import number_nodes
 from fempde.inputs.observations import Observations
 from fempde.pde.space import Space
 from fempde.results.absorption import AbsorptionPosterior
-from fempde.results.fit import ErrorBudget, FitResult, NoiseEstimate
+from fempde.results.findings import ErrorBudget, NoiseEstimate
+from fempde.results.fit import FitResult
 from fempde.results.information import InformationResult
 from fempde.results.study import StudyResult
 

@@ -11,7 +11,7 @@ from output import made_up
 
 from fempde.bayes.estimate import Estimate
 from fempde.report.canvas import png
-from fempde.results.fit import Truth
+from fempde.results.findings import Truth
 from fempde.results.mesh import MeshResult
 
 AWKWARD = r"<script>$\nope{$</script>"

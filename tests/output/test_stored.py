@@ -105,8 +105,8 @@ def test_what_cannot_be_loaded_is_refused_with_the_cause(tmp_path):
     (tmp_path / "posterior.nc").write_bytes(b"cut short")
     with pytest.raises(InputError, match="damaged"):
         load(tmp_path)
-    (tmp_path / "summary.json").write_text('{"format": 2, "version": "9.0"}')
-    with pytest.raises(InputError, match=r"format 2, from fempde 9\.0.*upgrade"):
+    (tmp_path / "summary.json").write_text('{"format": 3, "version": "9.0"}')
+    with pytest.raises(InputError, match=r"format 3, from fempde 9\.0.*upgrade"):
         load(tmp_path)
 
 
