@@ -88,7 +88,7 @@ def _variable(name: str) -> str:
 
 
 def read(groups: dict[str, Record], prefix: str = "") -> Record:
-    """The fields of a result. `runs` is how many there are, each under its own prefix."""
+    """The fields of a result, but for its runs: each of those is read with its own prefix."""
     fit, posterior = groups[f"{prefix}fit"], groups[f"{prefix}posterior"]
     if "theta_shape" in fit:
         fit = _from_format_1(fit, posterior)
@@ -99,7 +99,7 @@ def read(groups: dict[str, Record], prefix: str = "") -> Record:
         coefficients = posterior["coefficients"]
         absorption = AbsorptionPosterior(space, basis, coefficients, link, stored["varies"])
         direction = stored["direction"][dofs] if "direction" in stored else None
-    return {name: fit.get(name) for name in (*fit_summary.NUMBERS, *_ARRAYS, "runs")} | {
+    return {name: fit.get(name) for name in (*fit_summary.NUMBERS, *_ARRAYS)} | {
         "parameters": {
             name: Estimate(fit[f"parameter_{k}"].reshape(shape))
             for k, (name, shape) in enumerate(fit["parameters"].items())
@@ -129,5 +129,4 @@ def _from_format_1(fit: Record, posterior: Record) -> Record:
         "uncertainty": None,
         "challenges": [],
         "instrument": {},
-        "runs": 0,
     }

@@ -77,10 +77,10 @@ def _fit(folder: Path, summary: Record, common: Record) -> Result:
 
     groups = _groups(folder / "posterior.nc")
     fields = fit_files.read(groups) | common
-    alone = common | {"seconds": 0.0, "settings": {"method": "laplace"}}
+    alone: Record = common | {"seconds": 0.0, "settings": {"method": "laplace"}}
     runs = tuple(
-        FitResult(**alone | fit_files.read(groups, f"run_{k + 1}_") | {"runs": ()})
-        for k in range(fields["runs"])
+        FitResult(**alone | fit_files.read(groups, f"run_{k}_"))
+        for k in range(1, groups["fit"].get("runs", 0) + 1)
     )
     fields["runs"] = runs
     return FitResult(**fields)

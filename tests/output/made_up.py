@@ -13,7 +13,7 @@ from fempde.domain.topology import number_nodes
 from fempde.inputs.observations import Observations
 from fempde.pde.space import Space
 from fempde.results.absorption import AbsorptionPosterior
-from fempde.results.findings import ErrorBudget, NoiseEstimate
+from fempde.results.findings import Challenge, ErrorBudget, NoiseEstimate, SensorErrors, Uncertainty
 from fempde.results.fit import FitResult
 from fempde.results.information import InformationResult
 from fempde.results.study import StudyResult
@@ -136,3 +136,34 @@ def study(kind="coverage", sizes=(1e4, 1e6, 1e8)):
     return StudyResult(
         seconds=9, kind=kind, method="hmc", theta=0.1, rows=(*rows,), replicates=(*replicates,)
     )
+
+
+def named(seed=0, **changes):
+    """Two layers and a transfer, with no D, on sensors with errors of their own."""
+    generator, result = np.random.default_rng(seed), fit(box(1, 4), budget=None)
+    centres = {"D_top": 2e-7, "D_deep": 5e-7, "draw": 3.0, "immobile": 0.002}
+    draws = {
+        name: centre
+        + (0.01 if name == "immobile" else centre / 50) * generator.normal(size=(4, 100))
+        for name, centre in centres.items()
+    }
+    sd = Estimate(draws["D_top"]).sd
+    fields = {
+        "parameters": {name: Estimate(each) for name, each in draws.items()},
+        "draws": draws,
+        "diffusivities": ("D_top", "D_deep"),
+        "least_favourable_direction": None,
+        "observations": result.observations.with_units({"length": "micron", "time": "s"}),
+        "instrument": {
+            "gains": SensorErrors(0.01, True, np.linspace(-0.01, 0.01, 7), np.full(7, 1e-3)),
+            "lags": SensorErrors(1e-6, True, np.full(7, 1e-8), np.full(7, 1e-6)),
+            "positions": SensorErrors(1e-3, False, np.full((7, 1), 2e-3)),
+        },
+        "noise_profile": np.linspace(0.5, 1.5, 140),
+        "uncertainty": Uncertainty(
+            "D_top", {"noise": 0.6 * sd, "gains": 0.8 * sd, "mesh": sd / 50}, {"all lengths": 2.0}
+        ),
+        "challenges": (Challenge("flow", 0.1, "passed"), Challenge("gains", -2.0, "included", "A")),
+        "log_evidence": -12.5,
+    }
+    return replace(result, **fields | changes)

@@ -116,3 +116,35 @@ def test_a_save_that_fails_leaves_the_last_result_whole(tmp_path):
     with pytest.raises(ValueError):
         replace(result, fitted=np.zeros((2, 2))).save(tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_named_unknowns_and_several_runs_come_back_whole(tmp_path):
+    runs = made_up.named(1, doubts=("Only this one.",)), made_up.fit(made_up.box(1, 3))
+    saved = made_up.named(runs=runs, between_runs_sd=1e-8)
+    loaded = load(saved.save(tmp_path))
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert loaded.summary() == summary
+    assert summary["theta"] is summary["D"] is summary["runs"][0]["D"] is None
+    assert summary["runs"][1]["D"]["mean"] == pytest.approx(0.05, rel=1e-3)
+    assert summary["parameters"]["D_deep"]["sd"] == pytest.approx(1e-8, rel=0.15)
+    assert "µm²/s" in summary["headline"]
+    assert summary["overview"]["immobile fraction"].startswith("none seen")
+    for back, was in zip((loaded, *loaded.runs), (saved, *runs), strict=True):
+        assert back.draws.keys() == was.draws.keys()
+        assert all(np.array_equal(back.draws[name], each) for name, each in was.draws.items())
+        assert np.array_equal(back.residuals, was.residuals)
+        for field in ("doubts", "challenges", "uncertainty", "log_evidence"):
+            assert getattr(back, field) == getattr(was, field)
+    with pytest.raises(InputError, match=r"no unknown is called D.*D_top, D_deep"):
+        _ = loaded.theta
+
+
+def test_a_mesh_keeps_its_regions_and_its_tolerance(tmp_path):
+    regions = {"glue": np.array([3]), "copper": np.array([0, 1, 2])}
+    mesh = replace(made_up.box(1, 4), regions=regions, tolerance=0.01)
+    back = load(made_up.fit(mesh).save(tmp_path)).absorption.space.mesh
+    assert {name: list(each) for name, each in back.regions.items()} == {
+        "glue": [3],
+        "copper": [0, 1, 2],
+    }
+    assert back.tolerance == 0.01
