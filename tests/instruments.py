@@ -1,13 +1,13 @@
 """Experiments as real instruments would record them. Each gives the arguments of a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import apparatus
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from fempde import Domain, Flux, Observations, Prior, Problem, Transfer, fit
+from fempde import Design, Domain, Flux, Observations, Prior, Problem, Transfer, fit, simulate
 
 D, LOSS, ROOM, NOISE = 1.1e-4, 1e-3, 20.0, 0.03
 LENGTH, SENSORS, EVERY = 0.29, np.linspace(0.02, 0.27, 6), 8  # the rod goes on past its sensors
@@ -255,3 +255,24 @@ def bleach(
     )
     truth = {"D": BLEACH_D * (1 + along) / 2, "immobile": immobile}
     return Case(problem, readings, truth, Prior(absorption=absorption), ("D by direction",))
+
+
+DISK_TRUTHS = ["0.5 + exp(-((x - 0.3)^2 + y^2)/0.6)", "0.5 + 0.8*(x^2 + y^2)", "1 + 0.5*x"]
+LSHAPE_TRUTHS = ["1.5 - 0.5*(x + y)", "0.4 + cos(x)*cos(y)", "0.6 + exp(-((x + 0.4)^2 + y^2)/0.5)"]
+
+
+@cache
+def _smooth(shape, truth):
+    if shape == "disk":
+        initial, boundary = "1 + (1 - x^2 - y^2)*(1 + sin(3*x))", "1 + 0.5*x*sin(pi*t)"
+    else:
+        initial, boundary = "2 + cos(2*x + 1)*sin(3*y)", "no-flux"
+    problem = Problem(Domain.shape(shape), initial=initial, boundary=boundary, horizon=1)
+    return problem, simulate(problem, Design.grid(7, 20, noise=1e-4), theta=0.2, absorption=truth)
+
+
+def smooth(rng, truth, shape="disk"):
+    """A smooth f, which the prior takes to be rougher. fempde simulates it, on its own meshes."""
+    problem, exact = _smooth(shape, truth)
+    values = exact.values + 0.02 * rng.standard_normal(len(exact))
+    return Case(problem, replace(exact, values=values, noise=0.02), {"D": 0.1})
