@@ -5,9 +5,11 @@ from functools import cache
 
 import apparatus
 import numpy as np
+from mpi4py import MPI
 from scipy.interpolate import CubicSpline
 
-from fempde import Design, Domain, Flux, Observations, Prior, Problem, Transfer, fit, simulate
+from fempde import Design, Domain, Flux, Observations, Prior, Problem, Transfer, fit
+from fempde.workflows.simulate import noiseless
 
 D, LOSS, ROOM, NOISE = 1.1e-4, 1e-3, 20.0, 0.03
 LENGTH, SENSORS, EVERY = 0.29, np.linspace(0.02, 0.27, 6), 8  # the rod goes on past its sensors
@@ -268,11 +270,13 @@ def _smooth(shape, truth):
     else:
         initial, boundary = "2 + cos(2*x + 1)*sin(3*y)", "no-flux"
     problem = Problem(Domain.shape(shape), initial=initial, boundary=boundary, horizon=1)
-    return problem, simulate(problem, Design.grid(7, 20, noise=1e-4), theta=0.2, absorption=truth)
+    return problem, noiseless(
+        problem, Design.grid(7, 20, noise=0.02), problem.numbers(0.2), truth, MPI.COMM_SELF
+    )
 
 
 def smooth(rng, truth, shape="disk"):
     """A smooth f, which the prior takes to be rougher. fempde simulates it, on its own meshes."""
     problem, exact = _smooth(shape, truth)
     values = exact.values + 0.02 * rng.standard_normal(len(exact))
-    return Case(problem, replace(exact, values=values, noise=0.02), {"D": 0.1})
+    return Case(problem, replace(exact, values=values), {"D": 0.1})

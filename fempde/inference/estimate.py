@@ -90,7 +90,7 @@ class MapEstimate:
             point, hiding = frozen[r] if frozen else (x[own], {})
             part = RunLikelihood.at(run, point, noises[r], like.parts[r] if like else None)
             jacobians.append(given[r] if given else Jacobian.of(part, variance[own], hiding, pause))
-            parts.append(replace(part, hiding=hiding) if given else jacobians[r].source)
+            parts.append(part.with_columns_of(given[r].source) if given else jacobians[r].source)
         likelihood = JointLikelihood(model, parts)
         hessian = likelihood.summed([each.gram for each in jacobians])
         return MapEstimate(

@@ -28,8 +28,8 @@ class Bias:
     def against(estimate: MapEstimate, run: int, plan: Plan) -> "Bias":
         parts, at = list(estimate.likelihood.parts), estimate.quadratic
         own = parts[run]
-        parts[run] = replace(
-            RunLikelihood.at(own.run.under(plan), own.point, own.noise), hiding=own.hiding
+        parts[run] = RunLikelihood.at(own.run.under(plan), own.point, own.noise).with_columns_of(
+            own
         )
         value, gradient = replace(estimate.likelihood, parts=parts).misfit(estimate.x)
         return Bias.of(estimate, value - at.value, gradient - at.gradient)

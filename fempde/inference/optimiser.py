@@ -7,14 +7,14 @@ import numpy as np
 
 from fempde.arrays import Array
 from fempde.bayes.descent import Misfit, descend
-from fempde.bayes.gaussian import Quadratic
-from fempde.pde.solvers import SolverFailure
 from fempde.bayes.evidence import learn
+from fempde.bayes.gaussian import Quadratic
 from fempde.inference.estimate import Jacobian, MapEstimate
 from fempde.inference.residuals import noise_sd, reshaped_noise
 from fempde.model.likelihood import Pause
 from fempde.model.model import Model
 from fempde.model.noise import Noise
+from fempde.pde.solvers import SolverFailure
 
 MOST_JACOBIANS = 25
 STEPS_PER_JACOBIAN = 4
@@ -59,7 +59,7 @@ def optimise(
         # What is learned may circle for ever among choices that the targets cannot tell apart.
         visited.append(x[model.watched])
         wander = (np.ptp(visited[-4:], axis=0) / now.sd).max()
-        if done := (same and alike and _near(now, 1)) or (len(visited) >= 8 and wander < 0.1):
+        if done := (same and alike and _near(now, 1)) or (len(visited) >= 6 and wander < 0.15):
             break
     if not (same and _near(now, 1)):
         now = MapEstimate.at(model, x, hyper, noises, like=like, pause=pause)

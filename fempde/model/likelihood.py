@@ -84,6 +84,14 @@ class RunLikelihood:
         """With the run and the noise, this fixes the likelihood."""
         return self.point, self.hiding
 
+    def with_columns_of(self, other: "RunLikelihood") -> "RunLikelihood":
+        """For the same point on another mesh. The columns' own error is of the second order."""
+        turn = self.run.basis.vectors.T @ other.run.basis.vectors
+        columns = self.columns | {e.name: turn @ other.columns[e.name] for e in self.run.effects}
+        found = replace(self, columns=columns, hiding=other.hiding)
+        vars(found)["_hidden"] = {name: turn @ each for name, each in other._hidden.items()}
+        return found
+
     def with_sd(self, sd: float) -> "RunLikelihood":
         other = replace(self, noise=replace(self.noise, sd=sd))
         vars(other).update({key: vars(self)[key] for key in vars(self).keys() - vars(other).keys()})
