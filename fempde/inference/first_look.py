@@ -41,6 +41,8 @@ def first_look(experiment: Experiment, laws: Laws, groups: Groups, pause: Pause)
     prior, plan = experiment.prior, _first_plan(experiment)
     stage = Stage((RunState(plan, experiment.first_noise),))
     model, x, hyper, noises = stage.start([experiment], laws, groups)
+    if experiment.is_bleach and plan.modes == 1:  # a loss would start it off as all immobile
+        x[model.runs[0].places["absorption"]] = 0
     lone = len(experiment.readings.sensors) <= LONE
     starts = _scan(model, x, hyper, noises, 2 if lone else 1, pause)
     found = [

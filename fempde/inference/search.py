@@ -72,7 +72,7 @@ def _next_plan(estimate: MapEstimate, run: int, mesh_suffices: bool) -> tuple[Pl
         each for each in levels[levels.index(now.level) :] if _has_room(experiment, each, grown)
     ]
     grown = replace(grown, level=room[0]) if room else now
-    if near_floor(estimate, run):
+    if now.margin < now.rate and near_floor(estimate, run):
         lowered = with_margin(grown, experiment)
         grown = replace(grown, sharpness=GENTLE_LINK) if lowered == grown else lowered
     if mesh_suffices and grown != now:

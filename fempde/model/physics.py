@@ -256,21 +256,19 @@ def growth_sentence(floor: float, wanted: float) -> str:
 
 
 def _ambient(experiment: Experiment) -> Effect:
-    """A rise of the level adds z - exp(-t A) z, where A z is the load that f and transfer give."""
+    """A rise of the level acts as a steady load, from f and from any transfer."""
+
+    def response(times: Array, rates: Array, tau: float) -> Array:
+        return ((rates + 1 / tau) * -np.expm1(-np.outer(times, rates)) / rates)[:, None]
 
     def columns(anchor: Anchor) -> Array:
         evaluation, system = anchor.evaluation, anchor.system
+        propagator, forward = evaluation.propagator, evaluation.model
         operator = system.operator(evaluation.numbers, evaluation.absorption)
         load = system.multiply(operator, np.ones((1, system.size)))
-        steady = system.factorise(operator + 1e-6 / experiment.duration * system.mass)(load)
-        vectors = np.zeros((len(evaluation.seen), 1, *evaluation.trajectory.vectors.shape[1:]))
-        vectors[:, :, 0] = evaluation.propagator.expand(-steady)
-        seen = evaluation.model.sensors(steady)
-        amplitudes = evaluation.mixed(
-            evaluation.model.sensors(vectors).swapaxes(0, 1), -seen, shapes=False
-        )
-        amplitudes[:, CONSTANT] = seen
-        return anchor.basis.reduce @ amplitudes
+        seen = forward.sensors(propagator.expand(propagator.solve(propagator.tau * load)))
+        histories = forward.expansion.coefficients(response, experiment.times)[..., 0]
+        return (anchor.basis.coefficients(histories).T @ seen[:, 0])[None]
 
     def about(rise: Array) -> str:
         return f"an ambient level near {experiment.equation.ambient + rise[0]:.3g}"
