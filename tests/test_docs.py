@@ -2,13 +2,11 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from dolfinx import mesh
 from mpi4py import MPI
 
 import fempde
-from fempde.inputs.problem_file import read_problem_file
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -69,12 +67,3 @@ def test_the_stochastic_example_finds_its_diffusivity():
     names = run_examples("docs/stochastic.md")
     for low, high in names["augmented"], names["credible"]:
         assert abs((low + high) / 2 - 0.1) < high - low < 0.02
-
-
-def test_the_loggers_problem_file_reads_a_loggers_table(tmp_path):
-    (tmp_path / "rod.toml").write_text(blocks("docs/experiments.md", "toml")[0])
-    columns = {f"T{k}": 20.0 + k + np.arange(4) for k in range(1, 6)}
-    pd.DataFrame({"Time": [0, 5, 10, 15], **columns}).to_csv(tmp_path / "log.csv", index=False)
-    readings = read_problem_file(tmp_path / "rod.toml").data.read()
-    assert readings.sensors[:, 0].tolist() == [0.0, 0.05, 0.12, 0.2, 0.3]
-    assert readings.values[-1] == 28

@@ -12,14 +12,16 @@ class Demo:
     about: str
     command: str = "fit"
     options: str = "--simulated"
+    first_stamp: str | None = None  # of the log that `init` writes, if that has dates
 
     @property
     def path(self) -> Path:
         return packaged(f"demos/{self.name}.toml")
 
     @property
-    def arguments(self) -> list[str]:
-        return [*self.command.split(), str(self.path), *self.options.split()]
+    def fits_files(self) -> bool:
+        """Whether it fits what `init` writes, and not readings drawn under [design]."""
+        return self.command == "fit" and "--simulated" not in self.options
 
 
 # The first is the default.
@@ -28,7 +30,10 @@ DEMOS = (
     Demo("torus", "theta and f on the periodic square, in white noise"),
     Demo("cube", "theta and f in three dimensions"),
     Demo("rod", "a heated rod: measured ends, miscalibrated sensors, correlated noise"),
-    Demo("bleach", "a bleach spot of 24 x 24 pixels, whose first frame is as noisy as the rest"),
+    Demo("flash", "a laser flash: D, the pulse's energy and the heat loss from one detector"),
+    Demo("soil", "the daily heat wave in a soil, from a dated log", first_stamp="2025-06-02"),
+    Demo("layers", "a diffusivity for each of two layers of a wall, between measured faces"),
+    Demo("bleach", "a bleached cell, from a camera's raw frames and a mask", options=""),
     Demo(
         "coverage",
         "Bernstein-von Mises: 95% intervals cover, and are as narrow as theory allows",

@@ -1,7 +1,9 @@
 """The commands `demo` and `init`."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -43,8 +45,12 @@ def demo(
     words += [f"--out={out or f'{chosen.name}-demo'}", f"--seed={seed}"]
     words += ["--json"] * as_json + ["--force"] * force
     program = context.find_root().command
-    with program.make_context("fempde", [*chosen.arguments, *words]) as inner:
-        program.invoke(inner)
+    with ExitStack() as stack:
+        path = chosen.path
+        if chosen.fits_files:
+            path = Path(_start(chosen, Path(stack.enter_context(TemporaryDirectory())), seed)[0])
+        arguments = [*chosen.command.split(), str(path), *chosen.options.split(), *words]
+        program.invoke(stack.enter_context(program.make_context("fempde", arguments)))
 
 
 @app.command()
@@ -68,7 +74,7 @@ def init(
     files = Job().on_lead(lambda: _start(chosen, folder, seed))
     options = "" if chosen.command == "fit" else chosen.options
     command = f"fempde {chosen.command} {files[0]} {options}".rstrip()
-    text = f"Wrote {' and '.join(files)}. Next:\n    {command}"
+    text = f"Wrote {', '.join(files)}. Next:\n    {command}"
     print(json.dumps({"files": files, "next": command}) if as_json else text)
 
 
@@ -85,7 +91,10 @@ def _start(chosen: Demo, folder: Path, seed: int) -> list[str]:
     require_writable(folder)
     contents = {folder / "problem.toml": chosen.path.read_bytes()}
     if not chosen.command.startswith("spde"):
-        contents[folder / "readings.csv"] = _readings(chosen, seed)
+        from fempde.workflows.starting import starting_files
+
+        files = starting_files(chosen.path, seed, chosen.first_stamp)
+        contents |= {folder / name: content for name, content in files.items()}
     for path, content in contents.items():
         if path.exists() and not (path.is_file() and path.read_bytes() == content):
             raise InputError(
@@ -94,13 +103,3 @@ def _start(chosen: Demo, folder: Path, seed: int) -> list[str]:
     for path, content in contents.items():
         write_bytes(path, content)
     return [str(path) for path in contents]
-
-
-def _readings(chosen: Demo, seed: int) -> bytes:
-    from mpi4py import MPI
-
-    from fempde.inputs.problem_file import read_problem_file
-    from fempde.workflows.commands import starting_readings
-
-    file = read_problem_file(chosen.path, data_must_exist=False)
-    return starting_readings(file, MPI.COMM_SELF, seed=seed)

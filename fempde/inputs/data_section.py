@@ -77,7 +77,7 @@ class DataSection(StackOptions, Uncertainty, _File, TableOptions):
         faults = []
         for keys in ({}, zone, zone | {"time_format": self.time_format}):
             try:
-                return read_points(path, origin=origin, **keys)
+                return read_points(path, origin=origin, radial=self.radial, **keys)
             except InputError as fault:
                 faults.append(fault)
         raise faults[0]

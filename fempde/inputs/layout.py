@@ -27,6 +27,7 @@ _USUAL_NAMES = {
     "u": ["value", "reading", "temperature", "temp", "concentration", "intensity"],
     "sd": ["sigma", "std", "stdev", "stddev"],
 }
+_RADII = ("r", "radius", "radialposition", "radialdistance")
 
 
 def _plain(header: str) -> str:
@@ -70,6 +71,15 @@ def find_layout(header: list[str], options: TableOptions, with_values: bool, pla
         usual["t"] = [i for i in usual["t"] if i not in capital]
         if usual.get("u") == []:
             usual["u"] = capital
+    if usual.get("x") == [] and (radii := [i for i in free if _plain(header[i]) in _RADII]):
+        if not options.radial:
+            raise InputError(
+                f'{place}: {header[radii[0]]!r} is a radius, so give geometry = "cylinder" or '
+                '"sphere" in [domain]. In Python, give it to Problem, and read with radial=True.'
+            )
+        usual["x"] = radii
+        if usual.get("y") == [] and "z" in usual:  # a cylinder's axis
+            usual["y"], usual["z"] = usual["z"], []
     if not time and sorted(_plain(header[i]) for i in usual["t"]) == ["date", "time"]:
         time = tuple(sorted(usual["t"], key=lambda i: _plain(header[i])))
     if not time and options.sensors and len({header[i] for i in usual["t"]}) == 1:

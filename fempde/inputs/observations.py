@@ -212,8 +212,8 @@ class Observations:
                 .nc, .h5, .mat), or a folder or pattern of frames.
             **options: For any file: `noise`, `position_sd`, `gain_sd`, `lag_sd` and `units`, as
                 in `from_arrays`, and `window`. For a table: `columns`, `sensors`, `header`,
-                `decimal`, `time_format`, `timezone`, `missing` and `sheet`. For a stack:
-                `variable`, and those of `from_images`.
+                `decimal`, `time_format`, `timezone`, `missing`, `sheet` and `radial`. For a
+                stack: `variable`, and those of `from_images`.
         """
         path = Path(path)
         require_fitting(path, options)

@@ -118,6 +118,8 @@ class TableFormat(Windowed, _Named):
 class TableOptions(TableFormat, _Placed):
     """How a table of readings is written, and where its sensors are."""
 
+    radial: bool = False  # whether a column r may stand for x
+
     @model_validator(mode="after")
     def _check_table(self) -> Self:
         if self.sensors is not None:

@@ -226,6 +226,19 @@ class ProblemFile(Document):
 
     @model_validator(mode="before")
     @classmethod
+    def _allow_radii(cls, table: Any) -> Any:
+        """A table may have r in place of x only where x is a radius."""
+        data, domain = table.get("data"), table.get("domain")
+        if not isinstance(data, dict) or is_image(Path(str(data.get("file")))):
+            return table
+        if isinstance(domain, dict) and "geometry" in domain:
+            return table | {"data": {"radial": True} | data}
+        if data.get("radial"):
+            raise ValueError('radii need geometry = "cylinder" or "sphere" in [domain].')
+        return table
+
+    @model_validator(mode="before")
+    @classmethod
     def _declare_names(cls, table: Any, info: ValidationInfo) -> Any:
         """The formulas and [truth] must know the declared names before they are read."""
         unknowns, series, truth = (

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fempde.runtime.ranks import Comm, generator
+from fempde.runtime.ranks import generator
 from fempde.workflows import from_file
 from fempde.workflows.naming import naming
 from fempde.workflows.rows import rows_within
@@ -119,12 +119,6 @@ def study(
         job=job,
         **options,
     )
-
-
-def starting_readings(file: ProblemFile, comm: Comm, *, seed: int) -> bytes:
-    """The table that `init` writes beside a demo's problem file."""
-    readings = from_file.simulated(file, from_file.domain_for(file), seed, comm)
-    return readings.to_frame().to_csv(index=False, lineterminator="\n").encode()
 
 
 def _require_on_the_mesh(problem: Problem, readings: Observations) -> None:

@@ -12,7 +12,9 @@ from fempde.inputs.problem_file import ProblemFile
 
 def rows_of(file: ProblemFile, path: Path) -> Points:
     """The times and places of a table. Its stamps count from the t = 0 of [data]."""
-    return read_points(path) if file.data is None else file.data.read_points(path)
+    if file.data is None:
+        return read_points(path, radial=file.domain.geometry is not None)
+    return file.data.read_points(path)
 
 
 def rows_within(file: ProblemFile, domain: Domain, path: Path) -> Points:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fempde.errors import InputError
 from fempde.inputs.cells import within
+from fempde.inputs.image_files import is_image
 from fempde.inputs.observations import Observations
 from fempde.model.experiment import Experiment
 from fempde.model.prior import Prior
@@ -44,10 +45,11 @@ def _experiment(run: tuple[Problem, Readings], prior: Prior) -> Experiment:
     for name, given, kind in (("problem", problem, Problem), ("prior", prior, Prior)):
         if not isinstance(given, kind):
             raise InputError(f"{name} must be a fempde.{kind.__name__}, not {type(given).__name__}")
+    radii = {} if problem.equation.geometry is None else {"radial": True}
     if isinstance(readings, str | Path):
-        readings = Observations.read(readings)
+        readings = Observations.read(readings, **({} if is_image(Path(readings)) else radii))
     elif not isinstance(readings, Observations):
-        readings = Observations.from_frame(readings)
+        readings = Observations.from_frame(readings, **radii)
     return Experiment(problem, on_the_domain(readings, problem), prior)
 
 

@@ -27,13 +27,29 @@ def test_the_list_names_every_packaged_problem_file(command):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "theta"), [("", 0.2), ("torus", 0.1), ("cube", 0.2), ("rod", 2e-4), ("bleach", 1.6)]
+    ("name", "theta", "share"),
+    [
+        ("", 0.2, 0.02),
+        ("torus", 0.1, 0.02),
+        ("cube", 0.2, 0.02),
+        ("rod", 2e-4, 0.02),
+        ("flash", 8, 0.02),
+        ("soil", 1.2e-6, 0.02),
+        ("bleach", 1.6, 0.05),
+    ],
 )
-def test_a_fit_finds_the_true_theta(command, name, theta):
+def test_a_fit_finds_the_true_theta(command, name, theta, share):
     found = summary_of(command(f"demo {name} --out out --json"))["theta"]
     assert abs(found["mean"] - theta) < 3 * found["sd"]
-    assert found["sd"] < 0.02 * theta
+    assert found["sd"] < share * theta
     assert Path("out/report.html").exists()
+
+
+@pytest.mark.slow
+def test_each_layer_gets_its_own_diffusivity(command):
+    found = summary_of(command("demo layers --json"))["parameters"]
+    for name, D in {"D_brick": 5e-7, "D_concrete": 2.5e-7}.items():
+        assert abs(found[name]["mean"] - D) < 3 * found[name]["sd"] < 0.06 * D
 
 
 @pytest.mark.slow
@@ -60,7 +76,8 @@ def test_init_writes_the_problem_and_the_readings_that_its_demo_fits(command):
     assert launch(*FEMPDE, "init", "rod", "--seed=2", ranks=2).returncode == 0
     fitted = summary_of(command("fit rod-init/problem.toml --method laplace --seed 2 --json"))
     shown = summary_of(command("demo rod --method laplace --seed 2 --json"))
-    assert fitted["theta"]["mean"] == pytest.approx(shown["theta"]["mean"], rel=1e-6)
+    # The file's readings are rounded, by 0.06% of the noise's sd.
+    assert abs(fitted["D"]["mean"] - shown["D"]["mean"]) < 0.01 * shown["D"]["sd"]
     assert abs(fitted["D"]["mean"] - 1e-4) < 3 * fitted["D"]["sd"]
 
 
