@@ -1,15 +1,17 @@
 """The white-noise model at one value of the numbers and of f, refined until it has converged."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from fempde.arrays import Array
-from fempde.efficiency.information import Information, Round, solver_noise
+from fempde.efficiency.information import IDENTIFIABLE, Information, Round, solver_noise
 from fempde.efficiency.operators import Linearisation
 from fempde.errors import InputError
+from fempde.inference.identifiability import REMEDY
+from fempde.inputs.messages import listed
 from fempde.inputs.observations import Observations
 from fempde.model.plan import FIRST_MODES
 from fempde.model.problem import Problem
@@ -26,6 +28,8 @@ MOST_GAMMA_MODES = {1: 280, 2: 520, 3: 400}
 DOFS_PER_MODE = 2
 PIECES = (1, 3, 7, 15, 31, 63)  # of the rule in time
 MOST_NUMBERS = 1e8  # in the images of all the modes
+ROUGHLY_IDENTIFIABLE = 1e-3  # as IDENTIFIABLE, for the figures that come from a rough solver
+PARTNER = 0.01  # a number that imitates this share of another's score is named with it
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +64,40 @@ class Theory:
     @property
     def by_modes(self) -> tuple[tuple[int, float], ...]:
         return tuple((size, each / self.operators.unit**2) for size, each in self._first.by_modes)
+
+    def worth(self, name: str, form: str) -> float:
+        """The information on a number when f is a "field", "constant" or "known". 0 if none."""
+        own = self.parameters[name]
+        if form == "field":
+            return own.efficient * own.identifiable
+        if form == "known":
+            return own.absorption_known * (own.absorption_known > IDENTIFIABLE * own.ordinary)
+        left = own.by_modes[0][1]
+        return left * (own.identifiable or left > ROUGHLY_IDENTIFIABLE * own.ordinary)
+
+    def doubts(self, form: str) -> list[str]:
+        """A sentence for each set of numbers that no amount of data can determine."""
+        names, found = list(self.parameters), []
+        sizes = np.sqrt([each.ordinary for each in self.parameters.values()])
+        for k, (name, own) in enumerate(self.parameters.items()):
+            if self.worth(name, form):
+                continue
+            parts = np.abs(own.direction) * sizes > PARTNER * sizes[k]
+            together = [each for each, part in zip(names, parts) if each == name or part]
+            if not own.ordinary and name != "D":
+                found.append(f"The readings do not depend on {name}, however many there are.")
+            elif len(together) > 1 and own.ordinary:
+                with_f = " and f" * bool(self.worth(name, "known"))
+                found.append(
+                    f"No readings can separate {listed(together)}{with_f}: only a combination of "
+                    "them is determined. Fix one, or give it a mean and an sd."
+                )
+            else:
+                said, remedy = ("theta", f" {REMEDY}") if name == "D" else (name, "")
+                found.append(
+                    f"{said} cannot be told from f, however many readings there are.{remedy}"
+                )
+        return list(dict.fromkeys(found))
 
     def centring(
         self, observations: Observations, exact: Observations, name: str | None = None
@@ -110,7 +148,12 @@ def theory(
 
 
 def converge(
-    problem: Problem, numbers: Array, f: Field, horizon: float | None, groups: Groups
+    problem: Problem,
+    numbers: Array,
+    f: Field,
+    horizon: float | None,
+    groups: Groups,
+    pause: Callable[[], None] = lambda: None,
 ) -> Theory:
     """Refines the rule in time, then doubles the modes, with a mesh that is settled for each."""
     if horizon is None or not problem.known:
@@ -125,6 +168,7 @@ def converge(
 
     @cache
     def linearised(step: int, pieces: int) -> Linearisation:
+        pause()
         level = levels[step] if step < len(levels) else levels[-1].reference(domain)
         return Linearisation(
             problem.system(level, groups.within, numbers), numbers, f, span, pieces

@@ -127,23 +127,36 @@ class Design:
     def correlation_time(self, blank: Observations) -> float:
         return _correlation_time(blank, self.correlation)
 
+    def last_time(self, horizon: float | None) -> float | None:
+        """The end of what is observed. Times that are listed make the horizon irrelevant."""
+        return float(self.times.max()) if isinstance(self.times, np.ndarray) else horizon
+
+    def sd_of(self, exact: Observations) -> Array:
+        """That of each reading's own noise."""
+        sd = (self.noise or 1.0) if exact.sd is None else exact.sd
+        return np.hypot(sd, self.relative_noise * exact.values)
+
+    def shared_memory(self, blank: Observations) -> Array:
+        """At each time, the correlation of the shared error with its value at the time before."""
+        time = _correlation_time(blank, self.shared_correlation)
+        gaps = np.diff(blank.times, prepend=-np.inf)
+        return np.exp(-gaps / time) if time else np.zeros(len(gaps))
+
     def corrupt(self, exact: Observations, rng: np.random.Generator) -> Observations:
-        """The readings with noise. Its size is stated only if that says all there is to it."""
+        """The readings with noise. Its size is stated only if that says all there is to it.
+
+        Gains, lags and positions need the solution, so `Simulation` draws those.
+        """
         errors, time = rng.standard_normal(len(exact)), self.correlation_time(exact)
         for panel in panels(exact, 0) if time else []:
-            series = _correlated(errors[panel.readings], panel.gaps, time)
+            series = _correlated(errors[panel.readings], np.exp(-panel.gaps / time))
             real = np.broadcast_to(panel.weights > 0, series.shape)
             errors[panel.readings[real]] = series[real]
-        sd = (self.noise or 1.0) if exact.sd is None else exact.sd
-        errors *= np.hypot(sd, self.relative_noise * exact.values)
+        errors *= self.sd_of(exact)
         errors += self.offset_sd * rng.standard_normal(len(exact.sensors))[exact.sensor_index]
         if self.shared_sd:
-            shared, gaps = (
-                rng.standard_normal((1, len(exact.times))),
-                np.diff(exact.times, prepend=0),
-            )
-            if time := _correlation_time(exact, self.shared_correlation):
-                shared = _correlated(shared, gaps[None], time)
+            fresh = rng.standard_normal((1, len(exact.times)))
+            shared = _correlated(fresh, self.shared_memory(exact)[None])
             errors += self.shared_sd * shared[0, exact.time_index]
         plain = not (self.correlation or self.offset_sd or self.shared_sd or self.relative_noise)
         return replace(exact, values=exact.values + errors, noise=exact.noise if plain else None)
@@ -154,12 +167,11 @@ def _correlation_time(blank: Observations, correlation: float) -> float:
     return time if time < np.inf else 0.0
 
 
-def _correlated(series: Array, gaps: Array, time: float) -> Array:
+def _correlated(series: Array, memory: Array) -> Array:
     """Ornstein-Uhlenbeck series of sd one, from independent ones along the last axis."""
-    memory = np.exp(-gaps[:, 1:] / time)
     for k in range(1, series.shape[1]):
-        fresh = np.sqrt(1 - memory[:, k - 1] ** 2) * series[:, k]
-        series[:, k] = memory[:, k - 1] * series[:, k - 1] + fresh
+        fresh = np.sqrt(1 - memory[:, k] ** 2) * series[:, k]
+        series[:, k] = memory[:, k] * series[:, k - 1] + fresh
     return series
 
 

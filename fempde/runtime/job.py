@@ -68,9 +68,14 @@ class Job:
     def __exit__(self, *_: object) -> None:
         self._entered.pop().close()
 
-    def alone(self) -> "Job":
-        """A silent job without a checkpoint, on this group of ranks only: for one replicate."""
-        return Job(self.groups.within, ranks_per_chain=self.groups.within.size)
+    @property
+    def can_stop(self) -> bool:
+        return self._file is not None or self._deadline < np.inf
+
+    def reasons_to_stop(self, not_before: float = 0.0) -> tuple[bool, bool]:
+        """On this rank, whether time is up and whether SIGTERM came, from that monotonic time."""
+        now = time.monotonic()
+        return now >= max(self._deadline, not_before), now >= not_before and sigterm_came()
 
     def report(self, stage: str, done: float | None = None, total: float | None = None) -> None:
         if self._progress is not None and self.groups.leads:
@@ -92,17 +97,20 @@ class Job:
         assert self._file is not None
         return self.on_lead(self._file.set_aside)
 
-    def pause(self, state: Callable[[], State | None], *, save: bool = False) -> None:
+    def pause(
+        self, state: Callable[[], State | None], *, save: bool = False, not_before: float = 0.0
+    ) -> None:
         """A point where the work can be saved, and stopped. Every rank of the job must call.
 
         It is cheap enough for every step: `state` is called only when a checkpoint is due, and
         only on the lead rank, so it must not communicate. It gives None if it has nothing new.
+        `not_before` is a monotonic time up to which work that cannot be saved may go on.
         """
-        if self._file is None and self._deadline == np.inf:
+        if not self.can_stop:
             return
         now = time.monotonic()
         due = save or (self.groups.leads and now >= self._due)
-        due, late, signalled = self._on_any_rank(due, now >= self._deadline, sigterm_came())
+        due, late, signalled = self._on_any_rank(due, *self.reasons_to_stop(not_before))
         if self._file and (due or late or signalled):
             self.on_lead(lambda: self._save(state, stopping=late or signalled))
         if late or signalled:
@@ -144,6 +152,28 @@ class Job:
         if error is not None:
             raise error
         return value  # type: ignore[return-value]
+
+
+class Part(Job):
+    """One replicate of a job: silent, and on one group of its ranks.
+
+    It goes on from `state`. When the whole job is to stop, it leaves its work there and stops.
+    """
+
+    def __init__(self, whole: Job, state: State | None, not_before: float) -> None:
+        super().__init__(whole.groups.within, ranks_per_chain=whole.groups.within.size)
+        self._whole, self.state, self._not_before = whole, state, not_before
+
+    def restore(self, inputs: Mapping[str, str]) -> State | None:
+        return self.state
+
+    def pause(
+        self, state: Callable[[], State | None], *, save: bool = False, not_before: float = 0.0
+    ) -> None:
+        whole = self._whole
+        if whole.can_stop and any(self._on_any_rank(*whole.reasons_to_stop(self._not_before))):
+            self.state = state() or self.state
+            raise Stopped("The whole job is stopping.")
 
 
 @contextmanager

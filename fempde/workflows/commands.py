@@ -94,9 +94,10 @@ def information(file: ProblemFile, domain: Domain, job: Job) -> Result:
     from fempde.workflows.information import information
 
     return information(
-        from_file.true_problem_of(file, domain),
+        from_file.problem_of(file, domain),
         from_file.design_of(file) if file.design else None,
         **from_file.truth_of(file),
+        truth=from_file.true_problem_of(file, domain),
         prior=from_file.prior_of(file),
         job=job,
     )

@@ -1,32 +1,34 @@
 """Simulate and fit, many times: how often intervals cover, and how fast the errors fall."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
-from fempde.efficiency.replicate import Row, Truth
-from fempde.efficiency.theory import converge
+from fempde.efficiency.forecast import Planned, forecast, rehearsed
+from fempde.efficiency.replicate import Row, Truth, rates
+from fempde.efficiency.simulation import Simulation
+from fempde.efficiency.theory import Theory, converge
 from fempde.errors import InputError, Stopped
-from fempde.inference.identifiability import REMEDY
-from fempde.inputs.observations import Observations
+from fempde.inference.fitting import MODEL
 from fempde.model.design import Design
 from fempde.model.prior import Prior
-from fempde.model.problem import Problem, positive_theta
+from fempde.model.problem import Problem
 from fempde.pde.fields import FieldLike, as_field
 from fempde.results.study import StudyResult
-from fempde.runtime.job import Job
+from fempde.runtime.checkpoint import State
+from fempde.runtime.job import Job, Part
 from fempde.runtime.ranks import Comm, generator
 from fempde.workflows.digests import digests
 from fempde.workflows.fit import check_sampling, fit
-from fempde.workflows.information import last_time
-from fempde.workflows.simulate import noiseless
 
 MOST_REPLICATES = 1_000_000
+GRACE = 2.0  # seconds in which a step may finish before it is stopped, so that short runs add up
 
 
 def study(
@@ -36,7 +38,8 @@ def study(
     *,
     theta: float | None = None,
     D: float | None = None,
-    absorption: FieldLike,
+    absorption: FieldLike = 0.0,
+    unknowns: Mapping[str, float] | None = None,
     replicates: int,
     n: Sequence[float] = (),
     truth: Problem | None = None,
@@ -48,109 +51,143 @@ def study(
     job: Job | None = None,
     comm: Comm | None = None,
 ) -> StudyResult:
-    """A "coverage" or "contraction" study, at each precision in `n` or else at the design's own.
+    """Draws many sets of readings, fits each, and scores the fits against the truth.
 
-    For sensors, n sets the noise. Data are simulated from `truth` if `problem` infers its inputs.
+    Args:
+        kind: "coverage" or "contraction". It chooses what the report puts first.
+        problem: The problem, as it is fitted.
+        design: Where and when u is read. The noise and the sensors' errors are new in each set.
+        theta: Twice the true D. Give one of the two if the equation uses D.
+        D: The true diffusivity.
+        absorption: The true f, a field.
+        unknowns: The true value of each named unknown.
+        replicates: How many sets at each precision.
+        n: The precisions. By default the design's own. For sensors, n sets the noise.
+        truth: The problem with its true inputs, if `problem` leaves some to the data.
+        prior: As for `fit`, like the next three.
+        method: "hmc" or "laplace".
+        ess: The effective sample size of each fit.
+        chains: How many chains each has.
+        seed: The same seed gives the same study, on any number of ranks.
+        job: For a checkpoint, a time limit, progress, or several ranks for each fit.
+        comm: The ranks that share the work, if there is no `job`.
     """
     began, prior, source = time.perf_counter(), prior or Prior(), truth or problem
-    theta, f = positive_theta(theta, D), as_field(absorption, "absorption")
+    numbers, f = source.numbers(theta, D, unknowns), as_field(absorption, "absorption")
+    values = source.equation.numbers.named(numbers)
+    theta = 2 * values["D"] if "D" in values else None
     check_sampling(method, ess, chains, seed)
-    if kind not in ("coverage", "contraction"):
-        raise InputError(f'a study is of "coverage" or "contraction", not {kind!r}')
-    if not isinstance(replicates, Integral) or not 1 <= replicates <= MOST_REPLICATES:
-        raise InputError(f"replicates must be from 1 to {MOST_REPLICATES:,}, not {replicates!r}")
-    if not all(0 < each < np.inf for each in n):
-        raise InputError(f"every n must be a positive number, not {list(n)}")
+    _check(kind, replicates, n, values)
+    blank = design.blank(problem.domain, source.equation.start, source.horizon)
+    horizon = design.last_time(source.horizon) or 0
+    known = Truth.of(problem.domain, values, f, prior.f_min, horizon - source.equation.start)
+    own_n = design.n or len(blank) / (design.noise or 1) ** 2 / known.volume
+    first = next(iter(values))
     with job or Job(comm) as job:
-        same = {"truth": [theta, f, source], "design": design, "prior": prior, "seed": seed}
-        saved = job.restore(digests(job, problem, **same, sampling=[method, ess, chains])) or {}
-        done: dict[str, Row] = saved.get("replicates", {})
-        blank = design.blank(problem.domain, source.equation.start, source.horizon)
-        horizon = last_time(source, design) or 0
-        known = Truth.of(problem.domain, theta, f, prior.f_min, horizon - source.equation.start)
-        volume = known.weights.sum() * known.duration
-        own_n = design.n or len(blank) / (design.noise or 1) ** 2 / volume
-        precisions = sorted({float(each) for each in n or [own_n]})
-        job.report("Refining the information")
-        limit = converge(source, source.numbers(theta), f, horizon, job.groups)
-        worth = limit.ordinary if prior.form == "known" else limit.efficient * limit.identifiable
+        others = {name: value for name, value in values.items() if name != "D"}
+        stated = [theta, f, source, *[others] * bool(others)]
+        same = {"truth": stated, "design": design, "prior": prior, "seed": seed}
+        state = _restored(job, digests(job, problem, **same, sampling=[method, ess, chains]))
+        done, begun, bounds = state["replicates"], state["begun"], state["bounds"]
 
-        def replicate(at: Design, exact: Observations, precision: float, index: int) -> Row:
+        def pause_after_grace() -> partial[None]:
+            return partial(job.pause, lambda: state, not_before=time.monotonic() + GRACE)
+
+        @cache
+        def limit() -> Theory:
+            job.report("Refining the information")
+            return converge(source, numbers, f, horizon, job.groups, pause_after_grace())
+
+        def bound(simulation: Simulation) -> tuple[dict[str, float], list[str]]:
+            """The least sd of each number, and the doubts of telling them apart."""
+            if precision := simulation.design.n:
+                worths = {name: limit().worth(name, prior.form) for name in values}
+                sds = {name: (precision * each) ** -0.5 for name, each in worths.items() if each}
+                return sds, limit().doubts(prior.form)
+            job.report("Judging the design")
+            planned = Planned(problem, simulation.exact, prior, simulation.design)
+            found, doubts = forecast(rehearsed(planned, job.groups, pause_after_grace()))
+            return {name: each.sd for name, each in found.items()}, doubts
+
+        def replicate(
+            simulation: Simulation, precision: float, not_before: float, index: int
+        ) -> tuple[Row | None, State | None]:
+            """Its score, or else the work so far."""
             # Seeded by n and not by its place in the list, so that a study can be added to.
             rng = generator(seed, int(np.float64(precision).view(np.int64)), index)
-            readings = at.corrupt(exact, rng)
-            options = {"ess": ess, "chains": chains, "seed": int(rng.integers(2**62))}
-            result = fit(problem, readings, prior=prior, method=method, job=alone, **options)
-            normal = None
-            if at.n and limit.identifiable and prior.form != "known" and result.theta.sd:
-                centre = theta + limit.centring(readings, exact) / np.sqrt(precision)
-                normal = float(centre), float((precision * worth) ** -0.5)
-            return {"n": precision, "replicate": index, **known.score(result, exact, normal)}
+            part = Part(job, begun.get(f"{precision!r} {index}"), not_before)
+            try:
+                part.pause(lambda: None)
+                readings = simulation.design.corrupt(sensed := simulation.sensed(rng), rng)
+                options: Any = {"ess": ess, "chains": chains, "seed": int(rng.integers(2**62))}
+                result = fit(problem, readings, prior=prior, method=method, job=part, **options)
+            except Stopped:
+                return None, part.state
+            normal, sd = None, bounds[precision][0].get(first)
+            if design.n and sd and prior.form == "field":
+                shift = limit().centring(readings, sensed, first) / np.sqrt(precision)
+                normal = values[first] + float(shift), sd
+            return {"n": precision, "replicate": index, **known.score(result, sensed, normal)}, None
 
-        alone, rows, every = job.alone(), [], []
-        for precision in precisions:
-            noise = design.noise and design.noise * np.sqrt(own_n / precision)
-            at = replace(design, n=design.n and precision, noise=noise)
+        rows, every = [], []
+        for precision in sorted({float(each) for each in n or [own_n]}):
             keys = [f"{precision!r} {index}" for index in range(replicates)]
-            left = [index for index, key in enumerate(keys) if key not in done]
-            exact = (
-                noiseless(source, at, source.numbers(theta), f, job.groups.within)
-                if left
-                else blank
-            )
-            batch = job.groups.across.size * (4 if method == "laplace" else 1)
-            for first in range(0, len(left), batch):
-                job.report(f"n = {precision:.3g}", replicates - len(left) + first, replicates)
-                indices = left[first : first + batch]
-                scores = job.groups.map(partial(replicate, at, exact, precision), indices)
-                done.update(zip((keys[index] for index in indices), scores))
-                job.pause(lambda: {"replicates": done})
+            if any(key not in done for key in keys):
+                noise = design.noise and design.noise * np.sqrt(own_n / precision)
+                at, comm = replace(design, n=design.n and precision, noise=noise), job.groups.within
+                simulation = Simulation.of(source, at, numbers, f, comm, pause_after_grace())
+                if design.n or precision not in bounds:  # every group must share in `limit`
+                    bounds[precision] = bound(simulation)
+            while left := [index for index, key in enumerate(keys) if key not in done]:
+                batch = job.groups.across.size * (4 if method == "laplace" else 1)
+                for start in range(0, len(left), batch):
+                    job.report(f"n = {precision:.3g}", replicates - len(left) + start, replicates)
+                    indices = left[start : start + batch]
+                    work = partial(replicate, simulation, precision, time.monotonic() + GRACE)
+                    for index, (score, rest) in zip(indices, job.groups.map(work, indices)):
+                        begun[keys[index]] = rest
+                        if score is not None:
+                            done[keys[index]] = score
+                            del begun[keys[index]]
+                    job.pause(lambda: state)
             every += [done[key] for key in keys]
-            rates = _rates(prior, problem.domain.dimension, precision)
-            rows.append(_summary(every[-replicates:], theta, precision, worth) | rates)
+            row = known.summary(every[-replicates:], precision, bounds[precision][0])
+            rows.append(row | rates(prior, problem.domain.dimension, precision))
         with suppress(Stopped):  # the work is done, and is kept only to be extended
-            job.pause(lambda: {"replicates": done}, save=True)
+            job.pause(lambda: state, save=True)
     return StudyResult(
         kind=kind,
         method=method,
         theta=theta,
         rows=tuple(rows),
         replicates=tuple(every),
-        doubts=() if worth else (f"theta cannot be told from f in this problem. {REMEDY}",),
+        doubts=tuple(bounds[rows[-1]["n"]][1]),
+        notes=tuple(state["notes"]),
         seed=seed,
         settings={"method": method, "ess": ess, "chains": chains, "prior": prior.settings()},
         seconds=time.perf_counter() - began,
     )
 
 
-def _summary(replicates: list[Row], theta: float, n: float, information: float) -> Row:
-    def mean(key: str, power: int = 1) -> float | None:
-        values = [value for row in replicates if (value := row[key]) is not None]
-        return float(np.mean(np.power(values, power)) ** (1 / power)) if values else None
-
-    coverage, sd, bias = mean("covered") or 0.0, mean("sd"), (mean("mean") or 0) - theta
-    tempered = (coverage * len(replicates) + 0.5) / (len(replicates) + 1)  # never an error of 0
-    efficient = float((n * information) ** -0.5) if information else None
-    return {
-        "n": n,
-        "replicates": len(replicates),
-        "coverage": coverage,
-        "coverage_error": float(np.sqrt(tempered * (1 - tempered) / (len(replicates) + 1))),
-        "band_coverage": mean("band_coverage"),
-        "bias": bias,
-        "bias_over_sd": bias / sd if sd else None,
-        "sd": sd,
-        "efficient_sd": efficient,
-        "sd_over_efficient": sd / efficient if sd and efficient else None,
-        "total_variation": mean("total_variation"),
-        "doubted": 1 - (mean("trusted") or 0),
-        **{key: mean(key, 2) for key in ("error_u", "error_theta", "error_F")},
-    }
+def _check(kind: str, replicates: int, n: Sequence[float], values: dict[str, float]) -> None:
+    if kind not in ("coverage", "contraction"):
+        raise InputError(f'a study is of "coverage" or "contraction", not {kind!r}')
+    if not isinstance(replicates, Integral) or not 1 <= replicates <= MOST_REPLICATES:
+        raise InputError(f"replicates must be from 1 to {MOST_REPLICATES:,}, not {replicates!r}")
+    if not all(0 < each < np.inf for each in n):
+        raise InputError(f"every n must be a positive number, not {list(n)}")
+    if not values:
+        raise InputError("a study is of D or a named unknown, and the equation has none")
 
 
-def _rates(prior: Prior, d: int, n: float) -> Row:
-    """The theorem's, for its own prior or else for the least smoothness that it allows."""
-    alpha = (prior if prior.kind == "rescaled" else Prior(kind="rescaled")).smoothness(d)
-    beta = np.ceil(alpha - d / 2) - 1
-    delta = n ** (-(2 + alpha) / (2 * alpha + 4 + d))
-    return {"rate_u": float(delta), "rate_parameters": float(delta ** (beta / (2 + beta)))}
+def _restored(job: Job, inputs: Mapping[str, str]) -> dict[str, Any]:
+    """The scores so far, the fits that were stopped, and each precision's bounds."""
+    saved, notes = job.restore(inputs), []
+    if saved and saved.get("model") == MODEL:
+        return saved
+    if saved:
+        notes = [
+            "The checkpoint came from an earlier version, whose fits used another model, so every "
+            f"replicate was fitted anew. It is kept as {job.set_aside().name}."
+        ]
+    return {"model": MODEL, "replicates": {}, "begun": {}, "bounds": {}, "notes": notes}

@@ -43,8 +43,12 @@ def test_finished_results_are_shown_again_with_their_version(sample, command):
 
 
 def test_a_study_is_added_to(sample, command):
+    old = [path.read_bytes() for path in Path("study").rglob("*.npz")]
     assert command(f"{STUDY} --replicates 3").returncode == 0
-    assert len(fempde.load("study").replicates) == 3
+    study = fempde.load("study")
+    assert len(study.replicates) == 3
+    assert "fitted anew" in study.notes[0]
+    assert [path.read_bytes() for path in Path("study").rglob("*-0.1.0.npz")] == old
 
 
 def test_a_stopped_fit_goes_on(sample, command):
