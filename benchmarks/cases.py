@@ -1,7 +1,6 @@
 """The problems that speed is measured on."""
 
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -34,6 +33,92 @@ Mesh.MeshSizeMax = 0.0088;
 """
 
 
+def _box(dimension, domain=None):
+    return f"""
+        domain = {{ {domain or f"box = {[[0, 1]] * dimension}"} }}
+        equation = {{ initial = "{INITIAL[dimension]}", boundary = "{BOUNDARY}", horizon = 1 }}
+        truth = {{ theta = {THETA}, absorption = "{ABSORPTION[dimension]}" }}
+        design = {{ sensors = {SENSORS[dimension]}, times = {FRAMES[dimension]}, noise = {NOISE} }}
+        data = {{ file = "data.csv", noise = {NOISE} }}
+    """
+
+
+def _flash(absorption, loss):
+    return f"""
+        domain = {{ box = [[0, 2]] }}
+        unknowns = {{ energy = [1e2, 1e6], h = [0, 10] }}
+        prior = {{ absorption = {absorption} }}
+        truth = {{ D = 4, energy = 9200, h = 0.4, absorption = {loss} }}
+        design = {{ sensors = [2.0], times = 1000, noise = 0.01 }}
+        data = {{ file = "data.csv", noise = 0.01 }}
+        [equation]
+        initial = 0
+        horizon = 1
+        boundary.left = {{ flux = "energy*(t < 5e-4)", transfer = "h" }}
+        boundary.right = {{ transfer = "h" }}
+    """
+
+
+# Problem files. Each is fitted to what `fempde simulate` draws from it.
+FILES = {
+    "square": _box(2),
+    "cube": _box(3),
+    "fine": _box(2, 'mesh = "fine.geo"'),
+    "ring": """
+        domain = { box = [[0, 1]], periodic = true }
+        equation = { initial = "3 + 2*sin(2*pi*x) + cos(6*pi*x)", horizon = 1 }
+        truth = { theta = 0.07, absorption = "0.005 + 3*max(cos(2*pi*(x - 0.1)), 0)^3" }
+        design = { n = 1e6 }
+        data = { file = "data.csv" }
+    """,
+    "circling": """
+        domain = { box = [[0, 1], [0, 1]] }
+        truth = { theta = 0.1, absorption = "1 + x*y" }
+        design = { sensors = 10, times = 20, noise = 0.02 }
+        [equation]
+        initial = 1
+        boundary = 1
+        horizon = 1
+        source = "10*exp(-((x - 0.5 - 0.25*cos(2*pi*t))^2 + (y - 0.5 - 0.25*sin(2*pi*t))^2)/0.02)"
+    """,
+    "flash": _flash(0, 0),
+    "flash-field": _flash('"field"', 0.25),
+    "flash-known": """
+        domain = { box = [[0, 2]] }
+        equation = { initial = 0, horizon = 1, boundary.left.flux = "9200*(t < 5e-4)" }
+        truth = { D = 4, absorption = 0.25 }
+        design = { sensors = [2.0], times = 1000, noise = 0.01 }
+        data = { file = "data.csv", noise = 0.01 }
+    """,
+    "thin": """
+        domain = { box = [[0, 1], [0, 0.1], [0, 0.1]] }
+        equation = { initial = "2 + cos(2*pi*x) + cos(pi*x)", horizon = 1 }
+        truth = { D = 0.05, absorption = 1 }
+        design = { sensors = 4, times = 10, noise = 0.01 }
+        data = { file = "data.csv", noise = 0.01 }
+    """,
+    "rod": """
+        domain = { box = [[0.02, 0.27]] }
+        equation = { initial = "data", boundary = "data", ambient = 20, horizon = 2400 }
+        design = { sensors = [0.02, 0.07, 0.12, 0.17, 0.22, 0.27], times = 300, noise = 0.03 }
+        data = { file = "data.csv" }
+        [truth]
+        D = 1.1e-4
+        absorption = 1e-3
+        initial = 20
+        boundary.left = "20 + 12*(1 - exp(-t/600)) + 4*sin(2*pi*t/240)*(1 - exp(-t/100))"
+        boundary.right = "20 + 4*(1 - exp(-t/1200))"
+    """,
+    "disk": """
+        domain = { shape = "disk" }
+        equation = { initial = "2 - x^2 - y^2", boundary = "1 + x*sin(3*t)", horizon = 1 }
+        truth = { theta = 0.2, absorption = "1 + x^2" }
+        design = { sensors = 8, times = 20, noise = 0.02 }
+        data = { file = "data.csv", noise = 0.02 }
+    """,
+}
+
+
 def problem(dimension):
     domain = fempde.Domain.box([[0, 1]] * dimension)
     return fempde.Problem(domain, initial=INITIAL[dimension], boundary=BOUNDARY, horizon=1)
@@ -42,19 +127,6 @@ def problem(dimension):
 def design(dimension, frames=None):
     times = np.linspace(1 / FRAMES[dimension], 1, frames or FRAMES[dimension])
     return fempde.Design.grid(SENSORS[dimension], times, noise=NOISE)
-
-
-def write_problem(folder: Path, name, dimension, domain):
-    """A problem file with simulated readings beside it."""
-    truth = {"theta": THETA, "absorption": ABSORPTION[dimension]}
-    readings = fempde.simulate(problem(dimension), design(dimension), **truth)
-    readings.to_frame().to_csv(folder / f"{name}.csv", index=False)
-    path = folder / f"{name}.toml"
-    path.write_text(
-        f'[domain]\n{domain}\n[equation]\ninitial = "{INITIAL[dimension]}"\n'
-        f'boundary = "{BOUNDARY}"\n[data]\nfile = "{name}.csv"\nnoise = {NOISE}\n'
-    )
-    return path
 
 
 def likelihood(dimension, degree, cells, *, frames=None, digits=3.25, modes=128, groups=None):
