@@ -1,5 +1,6 @@
 """A likelihood, its quadratic model, and the Gaussian posterior that the model gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -78,6 +79,10 @@ class Quadratic:
         return Quadratic(self.point[order], self.value, self.gradient[order], hessian)
 
 
+# A misfit and its gradient, as `Likelihood.misfit` gives them.
+type Potential = Callable[[Array, Marginal | None], tuple[float, Array]]
+
+
 class Likelihood(Protocol):
     """All that this package knows of a forward model and its data."""
 
@@ -88,16 +93,19 @@ class Likelihood(Protocol):
     def misfit(self, x: Array, marginal: Marginal | None = None) -> tuple[float, Array]:
         """Minus the log-likelihood, and its gradient. The value is inf where the model fails."""
 
+    def value(self, x: Array, marginal: Marginal | None = None) -> float:
+        """The misfit alone, for half the work."""
+
     def hessian(self, x: Array) -> Array:
         """The Gauss-Newton Hessian J^T J, for the Jacobian J of the whitened predictions."""
 
 
 def remainder(
-    likelihood: Likelihood, quadratic: Quadratic, x: Array, marginal: Marginal | None
+    misfit: Potential, model: Potential, x: Array, marginal: Marginal | None
 ) -> tuple[float, Array]:
-    """The misfit less its quadratic model, and the gradient of that."""
-    (value, gradient), model = likelihood.misfit(x, marginal), quadratic(x, marginal)
-    return value - model[0], gradient - model[1]
+    """The misfit less a model of it, such as a `Quadratic`, and the gradient of that."""
+    (value, gradient), own = misfit(x, marginal), model(x, marginal)
+    return value - own[0], gradient - own[1]
 
 
 @dataclass(frozen=True, eq=False)

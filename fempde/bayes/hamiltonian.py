@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fempde.arrays import Array
-from fempde.bayes.gaussian import Likelihood, remainder
+from fempde.bayes.gaussian import Likelihood, Potential, remainder
 from fempde.bayes.mixture import Mixture
 
 
@@ -30,20 +30,27 @@ class Outcome:
     acceptance: float
     gradients: int
     kinetic: float  # the momentum's energy at the state that is kept
+    moved: bool = False
     diverged: bool = False
     failed: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class SplitHamiltonian:
-    likelihood: Likelihood
+    misfit: Potential
     mixture: Mixture
 
     def state(self, node: int, z: Array) -> State:
         x = self.mixture.position(node, z)
         quadratic, marginal = self.mixture.quadratic, self.mixture.marginals[node]
-        value, gradient = remainder(self.likelihood, quadratic, x, marginal)
+        value, gradient = remainder(self.misfit, quadratic, x, marginal)
         return State(node, z, x, value, gradient, -self.mixture.pull(node, gradient))
+
+    def excess(self, likelihood: Likelihood, state: State) -> float:
+        """Of another misfit over this one."""
+        marginal = self.mixture.marginals[state.node]
+        own = state.remainder + self.mixture.quadratic(state.x, marginal)[0]
+        return likelihood.value(state.x, marginal) - own
 
     def log_density(self, state: State) -> float:
         """Of the node and the whitened position, up to a constant."""
@@ -76,8 +83,8 @@ class SplitHamiltonian:
             proposal, momentum = self.step(proposal, momentum, angle / steps, node)
             error = energy(proposal, momentum) - before
             if not error < 1e4:  # also NaN
-                return state, Outcome(0.0, done + 1, kinetic, True, not np.isfinite(error))
+                return state, Outcome(0.0, done + 1, kinetic, False, True, not np.isfinite(error))
         acceptance = float(np.exp(-max(error, 0)))
         if chance < acceptance:
-            return proposal, Outcome(acceptance, steps, float(momentum @ momentum) / 2)
+            return proposal, Outcome(acceptance, steps, float(momentum @ momentum) / 2, True)
         return state, Outcome(acceptance, steps, kinetic)

@@ -24,7 +24,7 @@ def straightened(likelihood: Likelihood, mode: Quadratic, variance: Array) -> Mi
         return likelihood.misfit
 
     def misfit(x: Array) -> tuple[float, Array]:
-        (value, gradient), model = remainder(likelihood, mode, x, marginal), mode(x)
+        (value, gradient), model = remainder(likelihood.misfit, mode, x, marginal), mode(x)
         return value + model[0], gradient + model[1]
 
     return misfit

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from fempde.arrays import Array, Indices
-from fempde.bayes.chain import NOTED, Chain
+from fempde.bayes.chain import NOTED, STATISTICS, Chain
 from fempde.bayes.diagnostics import Diagnostics
-from fempde.bayes.gaussian import Likelihood, Quadratic
+from fempde.bayes.gaussian import Likelihood, Potential, Quadratic
 from fempde.bayes.hamiltonian import SplitHamiltonian
 from fempde.bayes.mixture import Mixture
 from fempde.bayes.priors import BlockPrior
@@ -25,6 +25,8 @@ MOST_WINDOWS = 12
 MOST_REPAIRS = 2
 MOST_DRAWS_PER_EFFECTIVE = 40
 SECONDS_BETWEEN_PAUSES = 0.5
+# The share of a guide's moves that the true misfit must accept. Below it, true gradients cost less.
+FAIR_GUIDE, GOOD_GUIDE = 0.6, 0.8
 
 type Pause = Callable[["Sampler"], None]
 
@@ -32,6 +34,7 @@ type Pause = Callable[["Sampler"], None]
 @dataclass
 class Tuning:
     patient: bool = True  # False when the answer will not be trusted whatever the chains do
+    guided: bool = False
     steps: int = 1
     windows: int = 0  # of warm-up, so far
     repairs: int = 0
@@ -49,15 +52,18 @@ class Sampler:
         quadratic: Quadratic,
         hyper: Array,
         targets: Indices,
+        guide: Potential | None = None,
     ) -> None:
+        """Paths follow `guide`, a cheap likeness of the misfit, for as long as it serves."""
+        self.guide, self.hyper = guide, hyper
         self.likelihood, self.prior, self.groups = likelihood, prior, groups
-        self.targets, self.tuning, self.chains = targets, Tuning(), list[Chain]()
+        self.targets, self.tuning, self.chains = targets, Tuning(guided=bool(guide)), list[Chain]()
         self._rows: list[list[Array]] = []
-        self._refer_to(quadratic, hyper)
+        self._refer_to(quadratic)
 
     def start(self, chains: int, seed: int) -> None:
         def begin(index: int) -> Chain:
-            return Chain.start(self.kernel, generator(seed, 0, index))
+            return Chain.start(self.kernel, self._exact, generator(seed, 0, index))
 
         self.chains, self._rows = self.groups.map(begin, range(chains)), [[] for _ in range(chains)]
 
@@ -81,10 +87,17 @@ class Sampler:
             found = Diagnostics.of(position(self.draws)[..., self.targets])
             if found.reach(ess) or tuning.goal >= most:
                 return found
-            if tuning.steps == 1 and found.ess < self.drawn / 8:  # warm-up missed a stiff corner
-                tuning.steps = 2
+            if found.ess < self.drawn / 8:  # warm-up missed a stiff corner
+                tuning.steps = max(tuning.steps, 2)
+                if tuning.guided and self._agreement < GOOD_GUIDE:
+                    self._drop_guide()
             growth = np.clip(1.02 * ess / max(found.ess, 1), 1.06 if found.ess < ess else 1.2, 2)
             tuning.goal = min(int(np.ceil(growth * tuning.goal)), most)
+
+    @property
+    def kernel(self) -> SplitHamiltonian:
+        guide = self.guide if self.tuning.guided else None
+        return SplitHamiltonian(guide or self.likelihood.misfit, self.mixture)
 
     @property
     def draws(self) -> Array:
@@ -94,7 +107,7 @@ class Sampler:
     @property
     def hypers(self) -> Array:
         """The hyperparameters at each draw."""
-        return self.kernel.mixture.nodes.hypers[self._noted["node"]]
+        return self.mixture.nodes.hypers[self._noted["node"]]
 
     @property
     def acceptance(self) -> Array:
@@ -104,7 +117,7 @@ class Sampler:
     @property
     def statistics(self) -> dict[str, Array]:
         """ArviZ's sample_stats, each by (chain, draw)."""
-        return {name: values for name, values in self._noted.items() if name != "node"}
+        return {name: values for name, values in self._noted.items() if name in STATISTICS}
 
     @property
     def drawn(self) -> int:
@@ -112,7 +125,7 @@ class Sampler:
 
     def to_plain(self) -> dict[str, Any]:
         return {
-            "quadratic": vars(self.kernel.mixture.quadratic),
+            "quadratic": vars(self.mixture.quadratic),
             "hyper": self.hyper,
             "targets": self.targets,
             "tuning": vars(self.tuning),
@@ -122,10 +135,10 @@ class Sampler:
 
     @staticmethod
     def from_plain(
-        likelihood: Likelihood, prior: BlockPrior, groups: Groups, plain: dict[str, Any]
+        likelihood: Likelihood, prior: BlockPrior, groups: Groups, plain: dict[str, Any], guide: Potential | None = None
     ) -> "Sampler":
-        quadratic = Quadratic(**plain["quadratic"])
-        sampler = Sampler(likelihood, prior, groups, quadratic, plain["hyper"], plain["targets"])
+        about = Quadratic(**plain["quadratic"]), plain["hyper"], plain["targets"]
+        sampler = Sampler(likelihood, prior, groups, *about, guide)
         sampler.tuning = Tuning(**plain["tuning"])
         sampler.chains = [Chain.from_plain(chain) for chain in plain["chains"]]
         sampler._rows = [list(rows) for rows in plain["rows"]]
@@ -136,10 +149,19 @@ class Sampler:
         table = np.array([[row[-len(NOTED) :] for row in rows] for rows in self._rows])
         return {name: table[..., k].astype(kind) for k, (name, kind) in enumerate(NOTED.items())}
 
-    def _refer_to(self, quadratic: Quadratic, hyper: Array) -> None:
-        self.hyper = hyper
-        mixture = Mixture.about(quadratic, self.prior, hyper, self.targets, self.likelihood.linear)
-        self.kernel = SplitHamiltonian(self.likelihood, mixture)
+    @property
+    def _exact(self) -> Likelihood | None:
+        return self.likelihood if self.tuning.guided else None
+
+    @property
+    def _agreement(self) -> float:
+        """The share of the paths' moves that were kept, as if two more had been."""
+        noted = self._noted
+        return float((noted["acceptance_rate"].sum() + 2) / (noted["path_acceptance"].sum() + 2))
+
+    def _refer_to(self, quadratic: Quadratic) -> None:
+        fixed = self.prior, self.hyper, self.targets, self.likelihood.linear
+        self.mixture = Mixture.about(quadratic, *fixed)
 
     def _advance(self, pause: Pause) -> None:
         goal, within = self.tuning.goal, self.groups.within
@@ -151,7 +173,7 @@ class Sampler:
                 left, seconds = min(left, max(1, 8 // self.tuning.steps)), np.inf
             else:
                 seconds = SECONDS_BETWEEN_PAUSES / per_group
-            chain.advance(self.kernel, self.tuning.steps, left, seconds)
+            chain.advance(self.kernel, self._exact, self.tuning.steps, left, seconds)
             return chain
 
         while any(len(rows) < goal for rows in self._rows):
@@ -161,15 +183,19 @@ class Sampler:
             pause(self)
 
     def _tune(self) -> None:
-        tuning, acceptance = self.tuning, self.acceptance
+        tuning, acceptance = self.tuning, self._noted["path_acceptance"].mean(axis=1)
         tuning.windows += 1
-        wanted = 0.55 if tuning.steps == 1 else 0.7
+        # A guide's steps are cheap, so more of them pay.
+        wanted, aim = (0.8, 0.9) if tuning.guided else (0.55 if tuning.steps == 1 else 0.7, 0.8)
         good = acceptance.mean() >= wanted and acceptance.min() >= wanted / 2
         moving = acceptance.mean() > 0.4 and acceptance.min() > 0.1
         # The acceptance is 2 Phi(-s/2) for an energy error of sd s, and s falls like steps^-2.
-        error = ndtri(np.clip(acceptance.mean(), 1e-6, 0.99) / 2) / ndtri(0.8 / 2)
+        error = ndtri(np.clip(acceptance.mean(), 1e-6, 0.99) / 2) / ndtri(aim / 2)
         better = int(np.ceil(tuning.steps * np.sqrt(error)))
-        if tuning.steps > 3 and moving and tuning.repairs < MOST_REPAIRS:
+        if tuning.guided and self._agreement < FAIR_GUIDE:
+            self._drop_guide()
+            tuning.windows -= 1
+        elif tuning.steps > 3 and moving and tuning.repairs < MOST_REPAIRS:
             self._repair()
             tuning.repairs, tuning.steps = tuning.repairs + 1, max(2, round(0.7 * tuning.steps))
         elif not good and tuning.steps < MOST_STEPS:
@@ -186,19 +212,27 @@ class Sampler:
     def _repair(self) -> None:
         """Replace the quadratic by the one that fits the misfit on average over the draws."""
         x = self.draws.reshape(self.drawn, -1)
-        centre, old = x.mean(axis=0), self.kernel.mixture
+        centre, old = x.mean(axis=0), self.mixture
         value, gradient = old.quadratic(centre)
         gradient = gradient + sum(chain.tilt for chain in self.chains) / len(x)
         picks = x[np.linspace(len(x) - 1, 0, 8, endpoint=False).astype(int)]
         hessian = np.mean([self.likelihood.hessian(point) for point in picks], axis=0)
-        quadratic = Quadratic(centre, value, gradient, hessian)
-        self._refer_to(quadratic, self.hyper)
-        new = self.kernel.mixture
+        self._refer_to(Quadratic(centre, value, gradient, hessian))
+        self._restate(old)
+
+    def _drop_guide(self) -> None:
+        self.tuning.guided = False
+        self._restate(self.mixture)
+
+    def _restate(self, old: Mixture) -> None:
+        """The chains where they stand, under a new kernel."""
+        kernel, exact, new = self.kernel, self._exact, self.mixture
 
         def moved(chain: Chain) -> Chain:
             apart = np.square(new.nodes.hypers - old.nodes.hypers[chain.state.node]).sum(axis=1)
             node = int(apart.argmin())
-            state = self.kernel.state(node, new.whiten(node, chain.state.x))
-            return replace(chain, state=state, gradients=chain.gradients + 1)
+            state = kernel.state(node, new.whiten(node, chain.state.x))
+            excess = kernel.excess(exact, state) if exact else 0.0
+            return replace(chain, state=state, excess=excess, gradients=chain.gradients + 1)
 
         self.chains = self.groups.map(moved, self.chains)

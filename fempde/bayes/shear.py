@@ -7,45 +7,28 @@ left alone, so the Jacobian's determinant is one and the posterior of x is uncha
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fempde.arrays import Array, Indices
-from fempde.bayes.gaussian import Likelihood, Marginal
-from fempde.bayes.links import Link
+from fempde.bayes.gaussian import Likelihood, Marginal, Potential
+from fempde.bayes.guide import Bend
 
 
 @dataclass(frozen=True, eq=False)
 class Shear:
     """For one field F."""
 
-    link: Link
-    indices: Indices  # of its coefficients
-    table: Array  # its modes at some points
-    centre: Array  # the coefficients at which the link's tangent is taken
+    bend: Bend
     response: Array  # (coordinate, mode): how a mode of f moves the best fit of those that follow
 
-    def shift(self, y: Array) -> Array:
-        """x - y, for y along the last axis."""
-        F, (at_centre, value, derivative) = y[..., self.indices] @ self.table, self._tangent
-        curvature = self.link(F) - value - derivative * (F - at_centre)
-        return -curvature @ self._projection @ self.response.T
+    def shift(self, curvature: Array) -> Array:
+        """x - y, for the link's curvature along the last axis."""
+        return -(curvature @ self.bend.in_f) @ self.response.T
 
-    def adjoint(self, y: Array, weights: Array) -> Array:
-        """The gradient of weights . shift in F's coefficients, for weights along the last axis."""
-        change = self._tangent[2] - self.link.derivative(y[self.indices] @ self.table)
-        return (weights @ self.response @ self._projection.T * change) @ self.table.T
-
-    @cached_property
-    def _projection(self) -> Array:
-        """From values at the points to coefficients of the modes."""
-        return np.linalg.pinv(self.table[: self.response.shape[1]], rcond=1e-3)
-
-    @cached_property
-    def _tangent(self) -> tuple[Array, Array, Array]:
-        F = self.centre @ self.table
-        return F, self.link(F), self.link.derivative(F)
+    def adjoint(self, change: Array, weights: Array) -> Array:
+        """The gradient of weights . shift in F's coefficients, from the curvature's derivative."""
+        return -(weights @ self.response @ self.bend.in_f.T * change) @ self.bend.table.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,20 +46,34 @@ class Sheared:
 
     def position(self, y: Array) -> Array:
         """x, for y along the last axis."""
-        return y + sum(shear.shift(y) for shear in self.shears)
+        return y + sum(shear.shift(shear.bend(y)[0]) for shear in self.shears)
+
+    def value(self, y: Array, marginal: Marginal | None = None) -> float:
+        x = self.position(y)
+        return self.likelihood.value(x, marginal) + self._prior_gain(x, y)
 
     def misfit(self, y: Array, marginal: Marginal | None = None) -> tuple[float, Array]:
-        x = self.position(y)
-        value, gradient = self.likelihood.misfit(x, marginal)
+        return self.pulled_back(self.likelihood.misfit, y, marginal)
+
+    def pulled_back(
+        self, misfit: Potential, y: Array, marginal: Marginal | None = None
+    ) -> tuple[float, Array]:
+        """As `misfit`, with any misfit of x in the likelihood's place."""
+        bent = [(shear, *shear.bend(y)) for shear in self.shears]
+        x = y + sum(shear.shift(curvature) for shear, curvature, _ in bent)
+        value, gradient = misfit(x, marginal)
         pull = gradient + (x - self.mean) / self.variance
         gradient = gradient + (x - y) / self.variance
-        for shear in self.shears:
-            gradient[shear.indices] += shear.adjoint(y, pull)
-        return value + float((x - y) @ ((x + y - 2 * self.mean) / self.variance)) / 2, gradient
+        for shear, _, change in bent:
+            gradient[shear.bend.indices] += shear.adjoint(change, pull)
+        return value + self._prior_gain(x, y), gradient
 
     def hessian(self, y: Array) -> Array:
         change = np.eye(len(y))
         for shear in self.shears:
-            change[:, shear.indices] += shear.adjoint(y, np.eye(len(y)))
+            change[:, shear.bend.indices] += shear.adjoint(shear.bend(y)[1], np.eye(len(y)))
         prior = np.diag(1 / self.variance)
         return change.T @ (self.likelihood.hessian(self.position(y)) + prior) @ change - prior
+
+    def _prior_gain(self, x: Array, y: Array) -> float:
+        return float((x - y) @ ((x + y - 2 * self.mean) / self.variance)) / 2

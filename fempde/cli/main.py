@@ -97,9 +97,6 @@ def main() -> None:
     # Imports make a million lasting objects, which the collector would scan again and again,
     # and once more at exit.
     gc.set_threshold(100_000)
-    # fempde uses ArviZ on plain arrays. Without these two, as where xarray is not installed,
-    # it leaves out its labelled layer, which takes longer to load than a small fit to sample.
-    sys.modules.update(dict.fromkeys(["arviz_stats.utils", "arviz_stats.base.dataarray"]))  # type: ignore[arg-type]
     status = execute(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fempde.arrays import Array
 from fempde.bayes.diagnostics import GREATEST_RHAT, Diagnostics
-from fempde.bayes.gaussian import Likelihood, Quadratic
+from fempde.bayes.gaussian import Likelihood, Marginal, Potential, Quadratic, remainder
+from fempde.bayes.guide import Bend, Guide
 from fempde.bayes.laplace import profile_heights, recentre, straightened
 from fempde.bayes.mixture import Mixture
 from fempde.bayes.sampler import Sampler
@@ -21,6 +23,9 @@ from fempde.inference.widening import widening
 from fempde.runtime.ranks import generator
 
 QUANTILES = 4000
+MOST_GUIDED = 800  # coordinates; with more, a guide's dense products cost as much as a solve
+POINTS_PER_MODE = 6  # at which a link's bend is taken
+CALIBRATING_PAIRS = 8
 PARABOLA = (1.5, 2.7)  # what a diffusivity's profile may reach where a parabola reaches 2
 ON_THE_FLOOR = 2.2  # a greater height may only mean that the profile was not reached
 FARTHEST_MEAN = 3.0  # from the mode, in sd
@@ -49,6 +54,8 @@ class Drawer:
         self.estimate, self.model, self._saved = estimate, estimate.model, saved
         self._responses = saved["responses"] if saved else _shear_responses(estimate)
         self.widening = saved["widening"] if saved else widening(estimate)
+        self._bends = _bends(estimate)
+        self._guide: Guide | None = None
         self._aim_at(estimate.likelihood)
         self._surrogate: Surrogate | None = None
         self._bias = saved["bias"] if saved else 0 * estimate.sd
@@ -93,12 +100,15 @@ class Drawer:
     def sampler(self, chains: int, seed: int) -> Sampler:
         model = self.model
         if self._saved is not None:
-            return Sampler.from_plain(self.likelihood, model.prior, model.groups, self._saved)
+            if (plain := self._saved["guide"]) is not None:
+                self._guide = Guide(Quadratic(**plain), [*self._bends.values()])
+            fixed = self.likelihood, model.prior, model.groups
+            return Sampler.from_plain(*fixed, self._saved, self._guiding())
         quadratic, gradients = self._recentred(seed)
-        hyper = self.estimate.hyper
-        sampler = Sampler(
-            self.likelihood, model.prior, model.groups, quadratic, hyper, model.watched
-        )
+        if len(quadratic.point) <= MOST_GUIDED:
+            self._guide, gradients = self._calibrated(seed), gradients + 2 * CALIBRATING_PAIRS
+        about = quadratic, self.estimate.hyper, model.watched
+        sampler = Sampler(self.likelihood, model.prior, model.groups, *about, self._guiding())
         sampler.tuning.patient = not identifiability(self.estimate)
         sampler.start(chains, seed)
         sampler.chains[0].gradients += gradients
@@ -109,6 +119,7 @@ class Drawer:
         own = {
             "responses": self._responses,
             "correction": surrogate and [vars(surrogate.full), vars(surrogate.own)],
+            "guide": self._guide and vars(self._guide.quadratic),
             "bias": self._bias,
             "widening": self.widening,
         }
@@ -136,20 +147,46 @@ class Drawer:
         return self.likelihood.position(y) if isinstance(self.likelihood, Sheared) else y
 
     def _aim_at(self, likelihood: Likelihood) -> None:
-        estimate, shears = self.estimate, []
-        for r, response in self._responses.items():
-            run = estimate.runs[r]
-            place = self.model.indices[r][run.places["absorption"]]
-            table = run.probe_table(8 * response.shape[1])
-            shears.append(Shear(run.link, place, table, estimate.x[place], response))
-        prior = self.model.prior.mean, estimate.variance
+        shears = [Shear(self._bends[r], response) for r, response in self._responses.items()]
+        prior = self.model.prior.mean, self.estimate.variance
         self.likelihood = Sheared(likelihood, shears, *prior) if shears else likelihood
+
+    def _calibrated(self, seed: int) -> Guide:
+        """A guide that has the true misfit's mean gradient over some draws."""
+        estimate, exact = self.estimate, self._surrogate or self.estimate.likelihood
+        guide = Guide(estimate.quadratic, [*self._bends.values()])
+        marginal = Marginal.of(exact.linear, estimate.variance)
+        noise = generator(seed, 3).standard_normal((CALIBRATING_PAIRS, len(estimate.x)))
+        draws = self.position(estimate.x + np.vstack([noise, -noise]) @ estimate.law.root.T)
+
+        def miss(x: Array) -> Array:
+            value, gradient = remainder(exact.misfit, guide.misfit, x, marginal)
+            return gradient if np.isfinite(value) else np.zeros_like(x)
+
+        return guide.tilted(np.mean(self.model.groups.map(miss, draws), axis=0))
+
+    def _guiding(self) -> Potential | None:
+        """The guide's misfit, of y."""
+        if self._guide and isinstance(self.likelihood, Sheared):
+            return partial(self.likelihood.pulled_back, self._guide.misfit)
+        return self._guide.misfit if self._guide else None
 
     def _recentred(self, seed: int) -> tuple[Quadratic, int]:
         at, variance = self.estimate.quadratic, self.estimate.variance
         misfit, rng = straightened(self.likelihood, at, variance), generator(seed, 1)
         moved, used = recentre(misfit, at, self.model.prior.mean, variance, rng, self.model.groups)
         return self.estimate.translated(moved), used
+
+
+def _bends(estimate: MapEstimate) -> dict[int, Bend]:
+    """By run, where f is inferred."""
+    bends = {}
+    for r, run in enumerate(estimate.runs):
+        if len(place := estimate.model.indices[r][run.places["absorption"]]):
+            modes = len(place) - len(run.plan.freed)
+            table = run.probe_table(POINTS_PER_MODE * modes)
+            bends[r] = Bend(run.link, place, table, estimate.x[place], modes)
+    return bends
 
 
 def _shear_responses(estimate: MapEstimate) -> dict[int, Array]:

@@ -54,9 +54,13 @@ class Surrogate:
         return self.reduced.linear
 
     def misfit(self, x: Array, marginal: Marginal | None = None) -> tuple[float, Array]:
-        value, gradient = remainder(self.reduced, self.own, x, marginal)
+        value, gradient = remainder(self.reduced.misfit, self.own, x, marginal)
         model = self.full(x, marginal)
         return value + model[0], gradient + model[1]
+
+    def value(self, x: Array, marginal: Marginal | None = None) -> float:
+        correction = self.full(x, marginal)[0] - self.own(x, marginal)[0]
+        return self.reduced.value(x, marginal) + correction
 
     def hessian(self, x: Array) -> Array:
         hessian = self.reduced.hessian(x) + self.full.hessian - self.own.hessian

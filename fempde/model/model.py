@@ -95,6 +95,12 @@ class JointLikelihood:
         except SolverFailure:
             return np.inf, np.zeros_like(x)
 
+    def value(self, x: Array, marginal: Marginal | None = None) -> float:
+        try:
+            return self._misfit(x, marginal, adjoint=False)[0]
+        except SolverFailure:
+            return np.inf
+
     def hessian(self, x: Array) -> Array:
         rows = (part.jacobian(x[own]) for part, own in zip(self.parts, self.model.indices))
         return self.summed([each @ each.T for each in rows])
@@ -117,7 +123,7 @@ class JointLikelihood:
             hessian[np.ix_(own, own)] += gram / part.noise.sd**2
         return hessian
 
-    def _misfit(self, x: Array, marginal: Marginal | None) -> tuple[float, Array]:
+    def _misfit(self, x: Array, marginal: Marginal | None, *, adjoint: bool = True) -> tuple[float, Array]:
         runs = list(zip(self.parts, self.model.indices))
         evaluations = [part.evaluate(x[own]) for part, own in runs]
         residuals = [part.residual(x[own], at) for (part, own), at in zip(runs, evaluations)]
@@ -134,5 +140,6 @@ class JointLikelihood:
             value += float(residual @ residual + part.statistic.rest) / (2 * part.noise.sd**2)
             if not np.isfinite(value):
                 raise SolverFailure("the solution is not finite")
-            gradient[own[: part.run.split]] += part.adjoint(at, residual / part.noise.sd**2)
+            if adjoint:
+                gradient[own[: part.run.split]] += part.adjoint(at, residual / part.noise.sd**2)
         return value, gradient

@@ -33,6 +33,9 @@ class Squares:
         residual = self.residual(x)
         return residual @ residual / 2, residual @ self.jacobian(x)
 
+    def value(self, x, marginal=None):
+        return self.misfit(x)[0]
+
     def hessian(self, x):
         return self.jacobian(x).T @ self.jacobian(x)
 

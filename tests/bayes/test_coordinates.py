@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from bayes.targets import linear
+from bayes.targets import Squares, linear
 from oracles import taylor_order
 from scipy import stats
 
 from fempde.bayes.estimate import Estimate
+from fempde.bayes.gaussian import Marginal
+from fempde.bayes.guide import Bend, Guide
 from fempde.bayes.links import Softplus
 from fempde.bayes.numbers import Number
 from fempde.bayes.priors import Block, Scale
@@ -55,7 +57,7 @@ def shear():
     table, centre, response = (rng.standard_normal(shape) for shape in ((3, 20), 3, (2, 3)))
     prior = np.array([0.5, -1, 0, 0, 0]), np.array([2, 0.3, 1, 1, 1])
     shear = Shear(
-        Softplus(0, 15), np.arange(2, 5), table, centre, np.pad(response, ((0, 3), (0, 0)))
+        Bend(Softplus(0, 15), np.arange(2, 5), table, centre, 3), np.pad(response, ((0, 3), (0, 0)))
     )
     return Sheared(likelihood, [shear], *prior)
 
@@ -75,6 +77,7 @@ def test_the_shear_leaves_the_posterior_unchanged(shear):
     assert np.abs(x - Y).max() > 0.1
     assert np.array_equal(x[2:], Y[2:])
     assert np.linalg.det(jacobian(shear.position)) == pytest.approx(1, abs=1e-7)
+    assert shear.value(Y) == pytest.approx(shear.misfit(Y)[0])
     assert depth(shear, Y) == pytest.approx(depth(shear.likelihood, x))
 
 
@@ -90,3 +93,22 @@ def test_the_sheared_gradient_and_gram_are_those_of_the_sheared_model(shear):
 
     whole = shear.hessian(Y) + np.diag(1 / shear.variance)
     assert whole == pytest.approx(jacobian(residuals).T @ jacobian(residuals), abs=1e-6)
+
+
+def test_a_guide_is_exact_for_readings_that_are_linear_in_f():
+    rng, link = np.random.default_rng(0), Softplus(0, 2)
+    table, matrix = rng.standard_normal((3, 3)), rng.standard_normal((9, 5))
+
+    def residual(x):
+        return matrix @ np.r_[x[:2], link(x[2:] @ table)] - 1
+
+    likelihood = Squares(residual, lambda x: jacobian(residual))
+    guide = Guide(likelihood.about(Y), [Bend(link, np.arange(2, 5), table, Y[2:], 3)])
+    far = Y + np.cos(np.arange(5))
+    missed = abs(likelihood.value(far) - guide.quadratic(far)[0])
+    assert abs(likelihood.value(far) - guide.misfit(far)[0]) < 0.02 * missed
+
+    direction, marginal = np.sin(np.arange(5) + 1), Marginal.of(np.array([0]), np.ones(5))
+    slope = guide.misfit(far, marginal)[1] @ direction
+    found = taylor_order(lambda h: guide.misfit(far + h * direction, marginal)[0], slope, (1e-3, 1e-4))
+    assert found == pytest.approx(2, abs=0.02)

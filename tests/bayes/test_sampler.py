@@ -25,9 +25,9 @@ from fempde.bayes.mixture import Mixture
 from fempde.bayes.sampler import Sampler
 
 
-def started(likelihood, prior=None, quadratic=None, seed=0):
+def started(likelihood, prior=None, quadratic=None, seed=0, guide=None):
     prior, quadratic = prior or standard_prior(2), quadratic or likelihood.about(likelihood.mode(2))
-    sampler = Sampler(likelihood, prior, ALONE, quadratic, prior.whole.guess, FIRST)
+    sampler = Sampler(likelihood, prior, ALONE, quadratic, prior.whole.guess, FIRST, guide)
     sampler.start(4, seed)
     return sampler
 
@@ -81,8 +81,18 @@ def test_moments_agree_with_quadrature_on_a_bent_target():
     assert_agrees_with_quadrature(sampler.draws, banana())
 
 
-@pytest.mark.parametrize("stiffness", [1.0, 0.5])
-def test_the_uncertainty_of_a_hyperparameter_reaches_the_draws(stiffness):
+@pytest.mark.parametrize(("bend", "serves"), [(0.15, True), (-2.0, False)])
+def test_a_wrong_guide_changes_only_the_cost(bend, serves):
+    sampler = started(banana(0.3), guide=banana(bend).misfit)
+    assert sampler.run(1000).reach(1000)
+    assert_agrees_with_quadrature(sampler.draws, banana(0.3))
+    assert sampler.tuning.guided == serves
+    if serves:
+        assert sum(chain.gradients for chain in sampler.chains) < 1.3 * sampler.drawn
+
+
+@pytest.mark.parametrize(("stiffness", "guided"), [(1.0, False), (0.5, False), (0.5, True)])
+def test_the_uncertainty_of_a_hyperparameter_reaches_the_draws(stiffness, guided):
     matrix, data, prior = hierarchy()
     logs = np.linspace(-3, 2, 101)
     laws = [conditioned(matrix, data, prior.mean, prior.variance(h)) for h in logs[:, None]]
@@ -92,8 +102,11 @@ def test_the_uncertainty_of_a_hyperparameter_reaches_the_draws(stiffness):
 
     likelihood = linear(matrix, data)
     quadratic = likelihood.about(weights @ means)
-    sampler = started(likelihood, prior, replace(quadratic, hessian=stiffness * quadratic.hessian))
+    wrong = replace(quadratic, hessian=stiffness * quadratic.hessian)
+    guide = replace(quadratic, hessian=0.85 * quadratic.hessian) if guided else None
+    sampler = started(likelihood, prior, wrong, guide=guide)
     sampler.run(2000)
+    assert sampler.tuning.guided == guided
     assert_moments(sampler.draws, weights @ means, covariance)
     assert_moments(
         sampler.hypers, [weights @ logs], np.cov(logs, aweights=weights, ddof=0)[None, None]
@@ -105,7 +118,7 @@ def kernel():
     likelihood = banana()
     quadratic = likelihood.about(np.array([0.1, 0.4]))
     return SplitHamiltonian(
-        likelihood, Mixture.about(quadratic, standard_prior(2), np.zeros(0), FIRST, NONE)
+        likelihood.misfit, Mixture.about(quadratic, standard_prior(2), np.zeros(0), FIRST, NONE)
     )
 
 
@@ -132,7 +145,7 @@ def test_a_path_keeps_volume(kernel):
 def test_the_error_in_the_true_energy_is_of_second_order(kernel):
     def energy(phase):
         x = kernel.mixture.position(0, phase[:2])
-        return kernel.likelihood.misfit(x)[0] + (x @ x + phase[2:] @ phase[2:]) / 2
+        return kernel.misfit(x)[0] + (x @ x + phase[2:] @ phase[2:]) / 2
 
     coarse, fine = (energy(flow(kernel, PHASE, steps)) - energy(PHASE) for steps in (40, 80))
     assert coarse / fine == pytest.approx(4, rel=0.02)
@@ -174,6 +187,18 @@ def test_the_effective_sample_size_is_that_of_an_autoregression(unit):
     assert Diagnostics.of(draws[..., None]).ess == pytest.approx(40_000 * 0.4 / 1.6, rel=0.15)
 
 
+@pytest.mark.parametrize("length", [51, 400])
+@pytest.mark.parametrize("kept", [-0.5, 0.3, 0.99])
+def test_the_diagnostics_are_those_of_arviz(kept, length):
+    from arviz_stats.base import array_stats
+
+    noise = np.random.default_rng(0).standard_t(5, (4, length))
+    draws = lfilter([1], [1, -kept], noise).round(1)  # with ties, as rejections make them
+    found = Diagnostics.of(draws[..., None])
+    assert found.ess == pytest.approx(min(array_stats.ess(draws, method=m) for m in ("bulk", "sd")))
+    assert found.rhat == pytest.approx(array_stats.rhat(draws), rel=1e-3)
+
+
 def test_chains_differ_from_each_other_and_repeat_from_the_seed():
     first, again, other = samplers = [started(banana(bend=0.2), seed=seed) for seed in (1, 1, 2)]
     for sampler in samplers:
@@ -182,15 +207,18 @@ def test_chains_differ_from_each_other_and_repeat_from_the_seed():
     assert len({*first.draws[:, 20, 0], *other.draws[:, 20, 0]}) == 8
 
 
-def test_a_run_resumes_from_any_pause_to_exactly_the_same_draws(monkeypatch):
+@pytest.mark.parametrize(
+    "guide", [None, pytest.param(banana(bend=1.6, sd=0.25).misfit, marks=pytest.mark.slow)]
+)
+def test_a_run_resumes_from_any_pause_to_exactly_the_same_draws(monkeypatch, guide):
     monkeypatch.setattr(sampling, "SECONDS_BETWEEN_PAUSES", 0.004)
     likelihood, saved = banana(bend=2, sd=0.25), []
-    sampler = started(likelihood)
+    sampler = started(likelihood, guide=guide)
     sampler.run(100, lambda at: saved.append((at.tuning.warm, pickle.dumps(at.to_plain()))))
     warming = sum(not warm for warm, _ in saved)
     assert sampler.tuning.repairs > 0
     for index in (0, warming // 2, warming - 1, warming, -1):
         plain = pickle.loads(saved[index][1])
-        resumed = Sampler.from_plain(likelihood, standard_prior(2), ALONE, plain)
+        resumed = Sampler.from_plain(likelihood, standard_prior(2), ALONE, plain, guide)
         resumed.run(100)
         assert np.array_equal(resumed.draws, sampler.draws)
