@@ -66,4 +66,6 @@ class Guide:
         return value, gradient
 
     def tilted(self, by: Array) -> "Guide":
-        return replace(self, quadratic=replace(self.quadratic, gradient=self.quadratic.gradient + by))
+        return replace(
+            self, quadratic=replace(self.quadratic, gradient=self.quadratic.gradient + by)
+        )

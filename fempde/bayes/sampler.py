@@ -135,7 +135,11 @@ class Sampler:
 
     @staticmethod
     def from_plain(
-        likelihood: Likelihood, prior: BlockPrior, groups: Groups, plain: dict[str, Any], guide: Potential | None = None
+        likelihood: Likelihood,
+        prior: BlockPrior,
+        groups: Groups,
+        plain: dict[str, Any],
+        guide: Potential | None = None,
     ) -> "Sampler":
         about = Quadratic(**plain["quadratic"]), plain["hyper"], plain["targets"]
         sampler = Sampler(likelihood, prior, groups, *about, guide)

@@ -123,7 +123,9 @@ class JointLikelihood:
             hessian[np.ix_(own, own)] += gram / part.noise.sd**2
         return hessian
 
-    def _misfit(self, x: Array, marginal: Marginal | None, *, adjoint: bool = True) -> tuple[float, Array]:
+    def _misfit(
+        self, x: Array, marginal: Marginal | None, *, adjoint: bool = True
+    ) -> tuple[float, Array]:
         runs = list(zip(self.parts, self.model.indices))
         evaluations = [part.evaluate(x[own]) for part, own in runs]
         residuals = [part.residual(x[own], at) for (part, own), at in zip(runs, evaluations)]

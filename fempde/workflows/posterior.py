@@ -49,7 +49,9 @@ class Posterior:
         with Job(comm) as job:
             self._estimate = find(experiments_of(problem, observations, prior), job, {}, 0).estimate
             self._drawer = Drawer(self._estimate, None, many=True)
-            self._kernel = SplitHamiltonian(self._drawer.likelihood.misfit, self._drawer.mixture(0)[0])
+            self._kernel = SplitHamiltonian(
+                self._drawer.likelihood.misfit, self._drawer.mixture(0)[0]
+            )
         self._further = np.sqrt(sum(self._drawer.widening.values(), 0 * self._estimate.sd))
         self._own = slice(1, 1 + len(self._estimate.x))
         self._edges = np.cumsum(self._kernel.mixture.weights)[:-1]

@@ -110,5 +110,7 @@ def test_a_guide_is_exact_for_readings_that_are_linear_in_f():
 
     direction, marginal = np.sin(np.arange(5) + 1), Marginal.of(np.array([0]), np.ones(5))
     slope = guide.misfit(far, marginal)[1] @ direction
-    found = taylor_order(lambda h: guide.misfit(far + h * direction, marginal)[0], slope, (1e-3, 1e-4))
+    found = taylor_order(
+        lambda h: guide.misfit(far + h * direction, marginal)[0], slope, (1e-3, 1e-4)
+    )
     assert found == pytest.approx(2, abs=0.02)

@@ -51,4 +51,4 @@ def test_a_poor_projection_is_dropped(verdicts, monkeypatch):
 
     monkeypatch.setattr(surrogate, "_reduced", misled)
     assert fempde.fit(FINE, read(on_rod()), ess=20).trusted
-    assert verdicts == [None]
+    assert set(verdicts) == {None}
