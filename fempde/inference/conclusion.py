@@ -13,11 +13,12 @@ from fempde.inference.draws import Draws
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.fitted import fitted_absorption, fitted_instrument
 from fempde.inference.identifiability import identifiability
+from fempde.inference.pointwise import pointwise_likelihood
 from fempde.inference.pooling import Scatter
-from fempde.inference.prediction import Predictor
 from fempde.inference.stage import Stage
 from fempde.results.findings import Challenge, Uncertainty
 from fempde.results.fit import FitResult
+from fempde.results.prediction import Predictor
 from fempde.runtime.ranks import generator
 
 # Doubts that explain all the rest come before the causes, and mere symptoms after them.
@@ -45,6 +46,7 @@ def conclude(
     challenges = (*stage.challenges, *checks(estimate, stage, bias))
     doubts, notes = _remarks(estimate, stage, draws, challenges, unidentified)
     absorption, direction, hypers = fitted_absorption(estimate, draws)
+    own = draws.x[..., estimate.model.indices[0]]
     if "D" in chains:
         chains = {"theta": 2 * chains.pop("D"), **chains}
     return FitResult(
@@ -71,9 +73,9 @@ def conclude(
         diffusivities=_diffusivities(estimate),
         observations=run.experiment.readings,
         **fitted_instrument(estimate),
-        predictor=Predictor(
-            run, draws.x.reshape(-1, len(estimate.x))[:, estimate.model.indices[0][: run.split]]
-        ),
+        predictor=Predictor.of(estimate.likelihood.parts[0], own.reshape(-1, own.shape[-1])),
+        pointwise=pointwise_likelihood(estimate, draws.x, generator(seed, 5)),
+        statistics=draws.statistics,
         doubts=doubts,
         notes=notes,
         seed=seed,
@@ -116,7 +118,7 @@ def pooled(result: FitResult, runs: list[FitResult], scattered: dict[str, Scatte
         parameters=dict(sorted(parameters.items(), key=lambda each: each[0] != "D")),
         draws=draws,
         notes=tuple(notes),
-        runs=tuple(runs),
+        runs=tuple(replace(each, pointwise=None) for each in runs),
         between_runs_sd=between,
         uncertainty=uncertainty,
         budget=None if "D" in scattered else result.budget,

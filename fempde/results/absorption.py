@@ -1,18 +1,25 @@
 """The posterior of the absorption f."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from dolfinx import fem
+from numpy.typing import ArrayLike
 
 from fempde.arrays import Array
 from fempde.bayes.estimate import Estimate
 from fempde.bayes.links import Softplus
+from fempde.domain.simplex import volume_factor
+from fempde.errors import InputError
+from fempde.pde.fields import FieldLike, as_field
 from fempde.pde.space import Space
+from fempde.report.layout import lattice
 
 BAND_DRAWS = 1000
 _STRATA = 50
+_MEAN_POINTS = 20_000
 _DOFS_AT_ONCE = 256  # so that the draws at them stay in the cache
 
 
@@ -47,8 +54,60 @@ class AbsorptionPosterior:
 
     def draws(self, points: Array) -> Array:
         """f at the points, by (draw, point)."""
-        at_points = self.space.evaluation(*self.space.mesh.locate(points)) @ self.basis.T
-        return self.link(self.coefficients.reshape(-1, len(self.basis)) @ at_points.T)
+        return self.link(self.coefficients.reshape(-1, len(self.basis)) @ self._table(points))
+
+    def at(self, point: ArrayLike) -> Estimate:
+        """The posterior of f at one point.
+
+        Args:
+            point: Its coordinates.
+        """
+        values = self.link(self.coefficients @ self._table(np.reshape(point, (1, -1))))
+        return Estimate(values[..., 0])
+
+    def mean_over(self, region: FieldLike = 1.0) -> Estimate:
+        """The posterior of the mean of f over a region, by default the whole domain.
+
+        Args:
+            region: The name of one of the mesh's regions, a condition such as "x < 0.5", or any
+                field that is nowhere negative, which then weights the mean.
+        """
+        mesh = self.space.mesh
+        named = isinstance(region, str) and region in mesh.regions
+        cells = mesh.regions[str(region)] if named else np.arange(len(mesh.cells))
+        # The midpoints of small pieces, since a condition's edge may cut through the cells.
+        parts = max(round((_MEAN_POINTS / len(cells)) ** (1 / mesh.dimension)), 2)
+        nodes, pieces = lattice(mesh.dimension, parts)
+        middles = nodes[pieces].mean(axis=1)[:, 1:] / parts
+        points, jacobians = mesh.map(middles, cells)
+        weight = as_field(1.0 if named else region, "the region")
+        weights = weight.at_least(0, points.reshape(-1, points.shape[-1]))
+        weights = (weights.reshape(len(cells), -1) * volume_factor(jacobians)).ravel()
+        if not len(inside := np.flatnonzero(weights)):
+            raise InputError(f"No part of the domain is in {weight.name}.")
+        sums = np.zeros(self.coefficients.shape[:2])
+        for some in np.array_split(inside, 1 + len(inside) // _DOFS_AT_ONCE):
+            cell, middle = np.divmod(some, len(middles))
+            table = self.space.evaluation(cells[cell], middles[middle]) @ self.basis.T
+            sums += self.link(self.coefficients @ table.T) @ weights[some]
+        return Estimate(sums / weights.sum())
+
+    def functional(
+        self, rule: Callable[[Array], float], points: ArrayLike | None = None
+    ) -> Estimate:
+        """The posterior of any number that is a function of f.
+
+        Args:
+            rule: Gives that number from the values of one draw of f, as `numpy.max` does.
+            points: Where those values are taken, one a row. By default at `space.nodes`.
+        """
+        table = self.basis if points is None else self._table(points)
+        values = [[rule(self.link(draw @ table)) for draw in chain] for chain in self.coefficients]
+        return Estimate(np.array(values, dtype=float))
+
+    def _table(self, points: ArrayLike) -> Array:
+        """The basis, by (mode, point)."""
+        return (self.space.evaluation(*self.space.mesh.locate(points)) @ self.basis.T).T
 
     @cached_property
     def summaries(self) -> Array:

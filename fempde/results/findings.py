@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Indices
 from fempde.pde.fields import FieldLike
 
 
@@ -75,6 +75,14 @@ class Uncertainty:
     target: str
     sources: dict[str, float]
     sensitivities: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False)
+class PointwiseLikelihood:
+    """The log-likelihood in blocks of readings, for cross-validation."""
+
+    values: Array  # (chain, draw, block)
+    block: Indices  # of each reading, run after run
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,7 +27,13 @@ class FitResult(FitFigures):
     optional_files = ("absorption.vtu", "prediction.csv")
 
     def predict(self, points: ArrayLike, times: ArrayLike, level: float = 0.95) -> Prediction:
-        """u by (time, point), with a band that holds `level` of its posterior."""
+        """u by (time, point), with a band that holds `level` of its posterior.
+
+        Args:
+            points: Places in the domain, one a row. Of several runs, in the first's.
+            times: From the start on, in the readings' own unit.
+            level: The probability within the pointwise band.
+        """
         return self._predict(points, times, level, paired=False)
 
     def predict_at(self, points: ArrayLike, times: ArrayLike, level: float = 0.95) -> Prediction:
@@ -39,7 +45,7 @@ class FitResult(FitFigures):
     ) -> Prediction:
         if self.predictor is None:
             raise InputError(
-                "This result cannot predict: a saved result does not hold the equation's data. "
+                "This result cannot predict: format 1 does not hold the equation's data. "
                 "Fit again, or solve the problem at its theta.mean and absorption.mean."
             )
         if not 0 < level < 1:

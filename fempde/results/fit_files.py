@@ -10,7 +10,14 @@ from fempde.bayes.estimate import Estimate
 from fempde.bayes.links import Softplus
 from fempde.results import fit_summary
 from fempde.results.absorption import AbsorptionPosterior
-from fempde.results.findings import Challenge, ErrorBudget, NoiseEstimate, SensorErrors, Uncertainty
+from fempde.results.findings import (
+    Challenge,
+    ErrorBudget,
+    NoiseEstimate,
+    PointwiseLikelihood,
+    SensorErrors,
+    Uncertainty,
+)
 from fempde.results.fit_values import FitValues
 from fempde.results.netcdf import (
     Group,
@@ -21,6 +28,7 @@ from fempde.results.netcdf import (
     write_groups,
 )
 from fempde.results.paraview import write_fields
+from fempde.results.stored_predictor import StoredPredictor, predictor_group
 from fempde.runtime.files import write_table
 
 type Record = dict[str, Any]
@@ -36,7 +44,7 @@ _TAKEN = ("chain", "draw", "mode", "coefficients")  # an unknown so called gains
 
 
 def write(result: FitValues, folder: Path) -> None:
-    groups = _groups(result) | {"run": Group(record=result.summary())}
+    groups = _groups(result) | _for_arviz(result) | {"run": Group(record=result.summary())}
     for number, run in enumerate(result.runs, 1):
         groups |= {f"run_{number}_{title}": each for title, each in _groups(run).items()}
     if result.absorption is not None:
@@ -63,8 +71,8 @@ def _groups(result: FitValues) -> dict[str, Group]:
             {"basis": ("mode dof", absorption.basis), "direction": ("dof", direction)},
             {"link": asdict(absorption.link), "varies": absorption.varies},
         )
-    for axis, size in zip(("chain", "draw"), result.shape):
-        posterior[axis] = axis, np.arange(size)
+    if result.predictor is not None:
+        groups["predictor"] = predictor_group(result.predictor)
     arrays = {name: (axes, getattr(result, name)) for name, axes in _ARRAYS.items()}
     for k, each in enumerate(result.parameters.values()):
         arrays[f"parameter_{k}"] = f"sample_{k}", each.samples.ravel()
@@ -80,7 +88,27 @@ def _groups(result: FitValues) -> dict[str, Group]:
         "notes": result.notes,
         "runs": len(result.runs),
     }
-    return {"posterior": Group(posterior), "fit": Group(arrays, record), **groups}
+    return {"posterior": Group(posterior | _axes(result)), "fit": Group(arrays, record), **groups}
+
+
+def _for_arviz(result: FitValues) -> dict[str, Group]:
+    values = np.concatenate([each.observations.values for each in result.runs or [result]])
+    groups = {"observed_data": Group({"u": ("reading", values)})}
+    if result.statistics:
+        arrays = {name: ("chain draw", each) for name, each in result.statistics.items()}
+        groups["sample_stats"] = Group(arrays | _axes(result))
+    if (pointwise := result.pointwise) is not None:
+        arrays = {
+            "u": ("chain draw block", pointwise.values),
+            "block": ("block", np.arange(pointwise.values.shape[-1])),
+        }
+        groups["log_likelihood"] = Group(arrays | _axes(result))
+        groups["constant_data"] = Group({"in_block": ("reading", pointwise.block.astype(np.int16))})
+    return groups
+
+
+def _axes(result: FitValues) -> dict[str, tuple[str, Any]]:
+    return {axis: (axis, np.arange(size)) for axis, size in zip(("chain", "draw"), result.shape)}
 
 
 def _variable(name: str) -> str:
@@ -99,6 +127,16 @@ def read(groups: dict[str, Record], prefix: str = "") -> Record:
         coefficients = posterior["coefficients"]
         absorption = AbsorptionPosterior(space, basis, coefficients, link, stored["varies"])
         direction = stored["direction"][dofs] if "direction" in stored else None
+    readings, predictor = (
+        read_observations(groups[f"{prefix}readings"]),
+        groups.get(f"{prefix}predictor"),
+    )
+    pointwise = None
+    if blocks := groups.get(f"{prefix}log_likelihood"):
+        pointwise = PointwiseLikelihood(
+            blocks["u"], groups["constant_data"]["in_block"].astype(int)
+        )
+    statistics = groups.get(f"{prefix}sample_stats", {})
     return {name: fit.get(name) for name in (*fit_summary.NUMBERS, *_ARRAYS)} | {
         "parameters": {
             name: Estimate(fit[f"parameter_{k}"].reshape(shape))
@@ -107,7 +145,10 @@ def read(groups: dict[str, Record], prefix: str = "") -> Record:
         "draws": {name: posterior[_variable(name)] for name in fit["draws"]},
         "absorption": absorption,
         "least_favourable_direction": direction,
-        "observations": read_observations(groups[f"{prefix}readings"]),
+        "observations": readings,
+        "predictor": StoredPredictor(predictor, readings) if predictor else None,
+        "pointwise": pointwise,
+        "statistics": {name: each for name, each in statistics.items() if name not in _TAKEN},
         "noise": NoiseEstimate(**fit["noise"]),
         "budget": fit["budget"] and ErrorBudget(**fit["budget"]),
         "uncertainty": fit["uncertainty"] and Uncertainty(**fit["uncertainty"]),

@@ -22,6 +22,7 @@ from fempde.results.findings import (
     Challenge,
     ErrorBudget,
     NoiseEstimate,
+    PointwiseLikelihood,
     Prediction,
     SensorErrors,
     Truth,
@@ -59,6 +60,8 @@ class FitValues(Result):
     uncertainty: Uncertainty | None = None
     challenges: tuple[Challenge, ...] = ()
     log_evidence: float | None = None  # the log marginal likelihood, by Laplace
+    pointwise: PointwiseLikelihood | None = None
+    statistics: dict[str, Array] = field(default_factory=dict)  # the sampler's, by (chain, draw)
     runs: tuple[Self, ...] = ()  # of several, each fitted alone; the rest here is the first's
     between_runs_sd: float | None = None
     predictor: Callable[[Array, Array, float, bool], Prediction] | None = None

@@ -49,7 +49,11 @@ def write_groups(path: Path, groups: Mapping[str, Group]) -> None:
                     for axis, size in zip(axes.split(), values.shape, strict=True):
                         if axis not in sizes:
                             group.dimensions[axis] = sizes[axis] = size
-                    group.create_variable(name, tuple(axes.split()), data=values)
+                    flags = values.dtype == bool  # NetCDF has none, so they go as xarray's do
+                    data = values.astype(np.int8) if flags else values
+                    variable = group.create_variable(name, tuple(axes.split()), data=data)
+                    if flags:
+                        variable.attrs["dtype"] = "bool"
     write_bytes(path, stream.getbuffer())
 
 
@@ -60,9 +64,13 @@ def read_groups(path: Path) -> dict[str, dict[str, Any]]:
     with h5netcdf.File(path, "r") as file:
         return {
             title: json.loads(group.attrs.get("record", "{}"))
-            | {name: variable[...] for name, variable in group.variables.items()}
+            | {name: _values(variable) for name, variable in group.variables.items()}
             for title, group in file.groups.items()
         }
+
+
+def _values(variable: Any) -> NDArray[Any]:
+    return variable[...].astype(bool) if variable.attrs.get("dtype") == "bool" else variable[...]
 
 
 def _python_value(value: NDArray[Any] | np.generic) -> Any:

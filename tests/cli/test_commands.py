@@ -12,7 +12,7 @@ from cli.launch import FEMPDE, launch
 
 import fempde
 from fempde.cli.options import seconds
-from fempde.inference import prediction
+from fempde.results import prediction
 
 BOX = "box = [[0, 1]]\nperiodic = true"
 

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from output import made_up
 
+from fempde.bayes.links import Softplus
 from fempde.domain.simplex import edge_vectors, volume_factor
+from fempde.errors import InputError
 from fempde.inputs.observations import Points
 from fempde.pde.space import Space
 from fempde.report.layout import Layout
 from fempde.report.views import view
+from fempde.results.absorption import AbsorptionPosterior
 from fempde.results.frames import Frames
 from fempde.results.paraview import write_fields
 from fempde.results.solve import SolveResult
@@ -88,3 +91,20 @@ def test_the_summaries_of_f_are_those_of_its_draws(spread):
     assert posterior.sd.x.array / sd == pytest.approx(1, abs=0.02)
     for edge, exact in zip(posterior.band(0.9), np.quantile(draws, [0.05, 0.95], axis=0)):
         assert (abs(edge.x.array - exact) < 0.05 * sd).all()
+
+
+@pytest.mark.parametrize("name", ["line", "tube"])
+def test_functionals_of_f_are_those_of_each_draw(name):
+    """Each draw is f = a + b s, where s runs along the line to 1, or along the tube to 2."""
+    mesh = made_up.MESHES[name]()
+    space, top = Space(mesh, 2), mesh.bounds[-1, 1]
+    a, b = coefficients = np.random.default_rng(0).uniform(40, 50, (2, 2, 5))
+    basis = np.array([np.ones(space.size), space.nodes[:, -1]])
+    f = AbsorptionPosterior(space, basis, np.moveaxis(coefficients, 0, -1), Softplus(0, 1), True)
+    lower = f"{'x' if name == 'line' else 'z'} < {0.37 * top}"
+    assert f.mean_over().samples == pytest.approx(a + b * top / 2)
+    assert f.mean_over(lower).samples == pytest.approx(a + b * 0.185 * top, rel=2e-3)
+    assert f.at(space.nodes[3]).samples == pytest.approx(a + b * space.nodes[3, -1])
+    assert f.functional(np.ptp).samples == pytest.approx(b * top)
+    with pytest.raises(InputError, match="No part of the domain"):
+        f.mean_over("x > 9")

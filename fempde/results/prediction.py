@@ -1,6 +1,7 @@
 """u at any points and times, with bands, from draws of the posterior."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,22 +9,79 @@ from numba import njit
 
 from fempde.arrays import Array, Indices
 from fempde.errors import InputError
+from fempde.model.basis import TimeBasis
+from fempde.model.effects import Anchor
 from fempde.model.experiment import digest
+from fempde.model.forward import Evaluation, ForwardMap
+from fempde.model.instrument import instrument
+from fempde.model.likelihood import RunLikelihood
+from fempde.model.physics import physics
 from fempde.model.run import Run
 from fempde.model.sensors import Sensors
 from fempde.pde.spacetime import as_points, since
+from fempde.pde.system import SparseSystem
 from fempde.results.findings import Prediction
 from fempde.runtime.ranks import total
 
 DRAWS = 400
+BENCHMARK_POINTS = 20
 VALUES_AT_ONCE = 40_000  # each needs all its draws in memory, and each batch solves anew
 EARLY = 0.01  # of the record. Such times need a longer series, which the others are spared
+
+
+@dataclass(frozen=True, eq=False)
+class Benchmark:
+    """u at one x, by (time, point). A model that is built again must give the same."""
+
+    x: Array
+    points: Array
+    times: Array
+    values: Array
+
+    @staticmethod
+    def of(evaluation: Evaluation, points: Array, times: Array) -> "Benchmark":
+        system = evaluation.model.system
+        assert isinstance(system, SparseSystem)
+        space = system.space
+        states = evaluation.states(evaluation.model.histories(times))
+        values = total(space.comm, states @ space.evaluation(*space.mesh.locate(points)).T)
+        return Benchmark(evaluation.x, points, times, values)
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
     run: Run
     draws: Array  # (draw, coordinate of its forward map)
+    effects: dict[str, Array]  # the departures from the equation, by (draw, coefficient)
+    benchmark: Benchmark
+
+    @staticmethod
+    def of(part: RunLikelihood, x: Array) -> "Predictor":
+        """From draws of the run's coordinates."""
+        run, experiment = part.run, part.run.experiment
+        x = x[np.unique(np.linspace(0, len(x) - 1, DRAWS).astype(int))]
+        for (
+            name,
+            changes,
+        ) in part.hiding.items():  # the coordinates are of the inputs as they appear
+            x[:, run.inputs] -= x[:, run.prior.places[name]] @ changes
+        of_sensors = {each.name for each in instrument(experiment, shared=True)}
+        names = [each.name for each in run.effects if each.name not in of_sensors]
+        points = experiment.points[:: 1 + len(experiment.points) // BENCHMARK_POINTS]
+        benchmark = Benchmark.of(
+            part.anchor.evaluation, points, experiment.span * np.array([0.3, 1])
+        )
+        effects = {name: x[:, run.prior.places[name]] for name in names}
+        return Predictor(run, x[:, : run.split], effects, benchmark)
+
+    def meets_benchmark(self) -> bool:
+        run, known = self.run, self.benchmark
+        if len(known.x) != run.split:
+            return False
+        forward = self._forward(run, known.points, known.times)
+        again = Benchmark.of(forward(known.x), known.points, known.times)
+        allowed = max(10 * run.plan.tolerance, 1e-4) * run.experiment.scale
+        return bool(np.abs(again.values - known.values).max() < allowed)
 
     def __call__(self, points: Array, times: Array, level: float, paired: bool) -> Prediction:
         """For each pair of a point and a time, or else by (time, point)."""
@@ -61,11 +119,8 @@ class Predictor:
         # Rows with a time and a place each are read from the dofs, and need no sensors.
         scattered = len(times) * len(x) > 10 * len(place)
         seen = x[:1] if scattered else x
-        sensors = Sensors.of(space.evaluation(*space.mesh.locate(seen)), space.comm)
-        later = np.union1d(times[times > 0], run.experiment.span)
-        forward = run.forward_to(sensors, lambda field: field(seen), later, digest(seen))
-        histories = forward.histories(times)
-        some = self.draws[np.unique(np.linspace(0, len(self.draws) - 1, DRAWS).astype(int))]
+        forward = self._forward(run, seen, times)
+        histories, some = forward.histories(times), self.draws
         u: Array = np.zeros((len(some), len(place)))
         if scattered:
             shapes = space.evaluation(*space.mesh.locate(x))[place]
@@ -77,8 +132,31 @@ class Predictor:
         else:
             for values, draw in zip(u, some):
                 values[:] = (histories @ forward(draw).amplitudes)[which, place]
+        if self.effects:
+            forward = self._forward(run, x, times) if scattered else forward
+            basis = TimeBasis.of(forward.histories, times, np.zeros((len(times), 0)))
+            for name, columns in self._departures(Anchor(forward(self.benchmark.x), basis, {})):
+                changes = [
+                    np.einsum("kv,vk->k", basis.vectors[which], c[:, place]) for c in columns
+                ]
+                u += self.effects[name] @ np.array(changes)
         u += run.experiment.equation.ambient
         return u
+
+    def _departures(self, anchor: Anchor) -> Iterator[tuple[str, Array]]:
+        """Their columns at the anchor's times. They add to u linearly, as to the readings."""
+        experiment = copy(self.run.experiment)
+        experiment.times = anchor.basis.times
+        inputs = dict.fromkeys(anchor.evaluation.model.forcing.labels)
+        for effect in physics(experiment, self.run.plan, inputs):
+            if effect.name in self.effects:
+                yield effect.name, effect.columns(anchor)
+
+    @staticmethod
+    def _forward(run: Run, points: Array, times: Array) -> ForwardMap:
+        space, later = run.space, np.union1d(times[times > 0], run.experiment.span)
+        sensors = Sensors.of(space.evaluation(*space.mesh.locate(points)), space.comm)
+        return run.forward_to(sensors, lambda field: field(points), later, digest(points))
 
 
 def _batches(place: Indices, age: Indices) -> Iterator[Indices]:

@@ -1,0 +1,154 @@
+"""The log-likelihood of each block of readings at each draw, for cross-validation.
+
+It is that of the model linearised at the mode, so no draw costs a solve. A piece is some readings
+of one sensor, spread over the whole record, or else some whole sensors, spread over the domain.
+A block is a few pieces. So none carries much of the fit, or much of one sensor's own errors, and
+the blocks depend on the readings alone.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.sparse as sp
+
+from fempde.arrays import Array, Indices
+from fempde.inference.estimate import MapEstimate
+from fempde.model.likelihood import RunLikelihood
+from fempde.results.findings import PointwiseLikelihood
+
+PIECES, PIECES_A_BLOCK, FEWEST_BLOCKS = 1000, 4, 100  # more would hardly lower Pareto's k
+NUMBERS_AT_ONCE = 4_000_000
+# Draws from a bent posterior leave the tangent plane. They show it by a linearised misfit that is
+# this many times its expected excess, and draws of the linear model then stand in for them.
+BENT = 1.5
+
+
+def pointwise_likelihood(
+    estimate: MapEstimate, x: Array, rng: np.random.Generator
+) -> PointwiseLikelihood:
+    """`x` is by (chain, draw, coordinate)."""
+    law, draws = estimate.linear.law, x.reshape(-1, x.shape[-1])
+    about = (draws - law.mean)[:: 1 + len(draws) // 200]
+    excess = np.mean(np.sum(about @ estimate.quadratic.hessian * about, axis=1))
+    if excess > BENT * estimate.informed.sum() + 1:
+        draws = law.mean + rng.standard_normal(draws.shape) @ law.root.T
+    values, blocks = list[Array](), list[Indices]()
+    for r, own in enumerate(estimate.model.indices):
+        steps = (draws - estimate.x)[:, own].astype(np.float32)
+        found, block = _of_run(estimate, r, steps, max(PIECES // len(estimate.runs), 1))
+        blocks.append(block + sum(map(len, values)))
+        values.append(found)
+    by_draw = np.vstack(values).T.astype(np.float32, order="C")
+    return PointwiseLikelihood(by_draw.reshape(*x.shape[:2], -1), np.concatenate(blocks))
+
+
+def _of_run(estimate: MapEstimate, run: int, steps: Array, most: int) -> tuple[Array, Indices]:
+    """By (block, draw), and the block of each reading. There are at `most` so many pieces."""
+    part, jacobian = estimate.likelihood.parts[run], estimate.jacobians[run]
+    readings, sd = part.run.experiment.readings, part.noise.sd
+    counts = np.bincount(readings.sensor_index)
+    shares = np.clip(counts * most // counts.sum(), 1, counts)
+    whole = len(counts) > most // 2
+    if whole:
+        first = _dealt(len(counts), most)
+        block = first[readings.sensor_index]
+    else:
+        first = np.cumsum(shares) - shares
+        block = np.concatenate(
+            [start + _dealt(int(n), k) for start, n, k in zip(first, counts, shares.tolist())]
+        )
+    squares = np.zeros((block.max() + 1, len(steps)))
+    now, then = _Series(part), _Series(jacobian.source)
+    shown = part.statistic.predict(part.coefficients(estimate.own(run))[None])[0]
+    misfit = shown - part.statistic.values
+
+    for sensor, change in _changes(jacobian.rows, then, steps):
+        if whole:  # sums of squares survive the compression
+            left = misfit[now.rows[sensor]]
+            moved = np.square(estimate.residuals[run][then.rows[sensor], None] + change).sum(axis=0)
+            still = np.square(estimate.residuals[run][then.rows[sensor]]).sum()
+            squares[first[sensor]] += moved - still + left @ left + now.rest(sensor)
+            continue
+        series = np.column_stack([now.residual(sensor, misfit), then.basis(sensor)])
+        dealt, size = _dealt(len(series), shares[sensor]), series.shape[1]
+        series, starts = series[np.argsort(dealt)], np.r_[0, np.cumsum(np.bincount(dealt))[:-1]]
+        if len(series) > 2 * size * len(starts):  # a triangle has the same sums of squares
+            series = np.vstack(
+                [np.linalg.qr(own, mode="r") for own in np.split(series, starts[1:])]
+            )
+            starts = size * np.arange(len(starts))
+        residuals = series[:, 1:].astype(np.float32) @ change + series[:, :1].astype(np.float32)
+        squares[first[sensor] : first[sensor] + len(starts)] = np.add.reduceat(residuals**2, starts)
+    if not whole:
+        merged = _dealt(len(squares), max(len(squares) // PIECES_A_BLOCK, FEWEST_BLOCKS))
+        block = merged[block]
+        squares = sp.csr_array((np.ones(len(merged)), (merged, np.arange(len(merged))))) @ squares
+
+    applied, gains = part.noise.applied(readings), part.noise.frame_gains
+    constants = np.zeros(len(readings)) if applied.sd is None else -np.log(applied.sd)
+    constants += (part.log_normaliser - constants.sum()) / len(readings)
+    constants -= 0 if gains is None else np.log(gains)[readings.time_index]
+    return np.bincount(block, constants)[:, None] - squares / (2 * sd**2), block
+
+
+def _dealt(count: int, hands: int) -> Indices:
+    """Into equal hands, in the order of the golden ratio, which falls in step with no period."""
+    order = np.argsort(np.arange(count) * 0.6180339887498949 % 1)
+    return np.argsort(order) * min(hands, count) // count
+
+
+class _Series:
+    """Each sensor's compressed rows, and the way back from them to its whitened readings."""
+
+    def __init__(self, part: RunLikelihood) -> None:
+        self._vectors, self._time = part.run.basis.vectors, part.noise.correlation_time
+        sensor_of_row, sensors = part.plain.sensor_of_row, np.arange(part.plain.sensors)
+        ends = np.cumsum(np.bincount(sensor_of_row))[:-1]
+        self.rows = np.split(np.argsort(sensor_of_row, kind="stable"), ends)
+        self._parts, self._bases = part.plain.parts, dict[int, Array]()
+        self._homes = {
+            sensor: (p, j)
+            for p, each in enumerate(self._parts)
+            for j, sensor in enumerate(sensors[each.panel.sensors])
+        }
+
+    def basis(self, sensor: int) -> Array:
+        """By (reading, row). Its columns are orthonormal."""
+        p, j = self._homes[sensor]
+        panel, rows = self._parts[p].panel, self._parts[p].rows
+        if len(rows) > 1 or p not in self._bases:
+            one = panel.subset(slice(j, j + 1))
+            white = one.whiten(self._vectors[one.times[0]].T, self._time).T[one.weights[0] > 0]
+            own = rows[min(j, len(rows) - 1)]
+            compressed = len(own) < one.weights.shape[1]
+            self._bases[p] = (
+                white @ np.linalg.pinv(own) if compressed else np.eye(len(white), len(own))
+            )
+        return self._bases[p]
+
+    def residual(self, sensor: int, misfit: Array) -> Array:
+        """Predictions less data, from the same in the compressed rows."""
+        data, statistic = self._data(sensor)
+        return self.basis(sensor) @ (misfit[self.rows[sensor]] + statistic) - data
+
+    def rest(self, sensor: int) -> float:
+        """The sum of squares that no prediction can explain."""
+        data, statistic = self._data(sensor)
+        return float(data @ data - statistic @ statistic)
+
+    def _data(self, sensor: int) -> tuple[Array, Array]:
+        p, j = self._homes[sensor]
+        one = self._parts[p].panel.subset(slice(j, j + 1))
+        white = one.scales * one.whiten(one.values, self._time)
+        return white[one.weights > 0], self._parts[p].statistic[:, j]
+
+
+def _changes(jacobian: Array, series: _Series, steps: Array) -> Iterator[tuple[int, Array]]:
+    """Each sensor, with the change of its rows by (row, draw)."""
+    some = max(NUMBERS_AT_ONCE // (max(steps.shape) * max(map(len, series.rows))), 1)
+    for first in range(0, len(series.rows), some):
+        rows = series.rows[first : first + some]
+        changes = jacobian[:, np.concatenate(rows)].T.astype(np.float32) @ steps.T
+        yield from enumerate(
+            np.split(changes, np.cumsum([len(each) for each in rows[:-1]], dtype=int)), first
+        )
