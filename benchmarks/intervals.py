@@ -1,19 +1,31 @@
-"""The coverage table of docs/validation.md. Replicates spread over the ranks.
+"""The coverage tables of docs/validation.md. Replicates spread over the ranks.
 
-    ./run mpirun -n 2 python benchmarks/intervals.py         every row, in about half an hour
+    ./run mpirun -n 2 python benchmarks/intervals.py         every row, in about an hour
     ./run mpirun -n 2 python benchmarks/intervals.py ring    the rows whose names start so
 
-It ends with status 1 if a row is over 3 standard errors below its target.
+The first table is of fempde's own model. The second is of real instruments and of samples that
+break the model, with readings from the independent solvers of tests/apparatus.py. It ends with
+status 1 if a row is over 3 standard errors short of a target.
 """
 
 import sys
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from mpi4py import MPI
 
 import fempde
 from fempde import Design, Domain, Problem
+from fempde.runtime.ranks import Groups, generator
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+import instruments
+
+MOST_WRONG, LEAST_TRUSTED, REPLICATES = 0.1, 0.85, 100
 
 
 @dataclass(frozen=True)
@@ -92,18 +104,100 @@ def rows():
         yield Row(name, inferred, frames, 0.04, f, "laplace", 100, 0.9, bleached)
 
 
-def main(prefixes):
-    def say(*cells):
-        if MPI.COMM_WORLD.rank == 0:
-            print("|", " | ".join(cells), "|", flush=True)
+@dataclass(frozen=True)
+class Trial:
+    """`trusted` is the share that must be, and `wrong` the most that may be trusted and miss."""
 
+    name: str
+    case: Callable
+    trusted: float = LEAST_TRUSTED
+    wrong: float = MOST_WRONG
+    method: str = "laplace"
+
+
+def trials():
+    rod, flash, bleach = instruments.rod, instruments.flash, instruments.bleach
+    yield Trial("clean rod", rod, trusted=0.95)
+    every = {"gains": 0.01, "lags": 1.0, "positions": 0.001}
+    for name, errors in {
+        "gains of 1%": {"gains": 0.01},
+        "lags of 1 s": {"lags": 1.0},
+        "positions off by 1 mm": {"positions": 0.001},
+        "gains, lags and positions": every,
+        "shared errors": {"shared": 0.05},
+        "noise in proportion": {"proportion": 0.01},
+        "heavy tails": {"tails": 3},
+        "rounding": {"rounding": 0.1},
+    }.items():
+        yield Trial(name, partial(rod, **errors))
+    for size in (0.1, 0.3, 1, 3):
+        yield Trial(f"flow, Pe = {size}", partial(rod, peclet=size), trusted=0)
+    for size in (0.05, 0.1, 0.2, 0.4):
+        yield Trial(f"layers {size:.0%} apart", partial(rod, contrast=size), trusted=0)
+    for size in (0.05, 0.4):
+        directed = partial(bleach, along=1 + size, absorption="constant")
+        yield Trial(f"directions {size:.0%} apart", directed, trusted=0)
+    yield Trial("source stated 5% off", partial(rod, source=0.05), trusted=0)
+    yield Trial("flux stated 5% off", partial(flash, stated=1.05), trusted=0)
+    yield Trial("ambient level 3 K off", partial(rod, ambient=17), trusted=0)
+    for method in ("laplace", "hmc"):
+        truths = {"disk": instruments.DISK_TRUTHS, "lshape": instruments.LSHAPE_TRUTHS}
+        for shape, each in truths.items():
+            for truth in each:
+                case = partial(instruments.smooth, truth=truth, shape=shape)
+                yield Trial(f"{shape}, f = {truth}", case, wrong=0.05, method=method)
+    yield Trial("flash, one sensor", flash)
+    yield Trial("thin box", instruments.thin_box)
+    yield Trial("unknowns of a flash", instruments.open_flash, wrong=0.05)
+    yield Trial("unknowns of two soil layers", instruments.soil, wrong=0.05)
+    yield Trial("unknowns D and a flow", instruments.flow, wrong=0.05)
+    yield Trial("quenched cylinder", instruments.quench, wrong=0.05)
+    for absorption in ("constant", "field"):
+        for name, keys in {
+            "none immobile": {},
+            "10% immobile": {"immobile": 0.1},
+            "30% immobile": {"immobile": 0.3},
+            "30% uneven lighting": {"immobile": 0.1, "uneven": 0.3},
+            "2% flicker": {"immobile": 0.1, "flicker": 0.02},
+            "spot at the edge": {"immobile": 0.1, "spot": 0.36},
+        }.items():
+            yield Trial(
+                f"cell, {absorption} f, {name}", partial(bleach, absorption=absorption, **keys)
+            )
+
+
+def scored(trial, index):
+    """Each number's error in sd, its relative sd and whether it is covered; then the verdict."""
+    case = trial.case(generator(0, index))
+    result = case.fit(trial.method, ess=100, seed=index, comm=MPI.COMM_SELF)
+    scores = {}
+    for name, truth in case.truth.items():
+        found = result.parameters[name]
+        low, high = found.interval()
+        scores[name] = (
+            (found.mean - truth) / found.sd,
+            found.sd / (truth or 1),
+            low <= truth <= high,
+        )
+    causes = [each.name for each in result.challenges if each.outcome == "doubt"]
+    named = any(cause.startswith(case.causes) for cause in causes)
+    return scores, result.trusted, named
+
+
+def say(*cells):
+    if MPI.COMM_WORLD.rank == 0:
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+def short_of(found, target, replicates):
+    return found < target - 3 * np.sqrt(target * (1 - target) / replicates)
+
+
+def own_model(chosen):
     columns = "Problem", "Method", "Replicates", "theta covered", "f covered", "Bias/sd"
     say(*columns, "sd/efficient", "TV", "Doubted")
     say(*["---"] * 9)
-    missed = False
-    for row in rows():
-        if prefixes and not f"{row.name} {row.method}".startswith(tuple(prefixes)):
-            continue
+    for row in filter(chosen, rows()):
         given = {key: value for key, value in vars(row).items() if key not in ("name", "target")}
         (found,) = fempde.study("coverage", **given).rows
         white = row.design.n is not None
@@ -116,9 +210,33 @@ def main(prefixes):
             f"{found['total_variation']:.3f}" if white else "",
             f"{found['doubted']:.1%}",
         )
-        error = np.sqrt(row.target * (1 - row.target) / row.replicates)
-        missed |= found["coverage"] < row.target - 3 * error
-    return int(missed)
+        yield short_of(found["coverage"], row.target, row.replicates)
+
+
+def real_instruments(chosen):
+    say("Readings", "Method", "Trusted", "Wrong", "Cause named", "Covered", "Bias/sd", "sd")
+    say(*["---"] * 8)
+    for trial in filter(chosen, trials()):
+        scores, trusted, named = zip(*Groups.split().map(partial(scored, trial), range(REPLICATES)))
+        trusted, table = np.array(trusted), np.array([list(each.values()) for each in scores])
+        errors, sds, covered = table.T  # each by (number, replicate)
+        wrong, doubts = np.mean(trusted & (covered[0] == 0)), Counter(np.array(named)[~trusted])
+        say(
+            *(trial.name, trial.method, f"{trusted.mean():.2f}", f"{wrong:.2f}"),
+            f"{doubts[True]} of {doubts.total()}" if doubts and not trial.trusted else "",
+            ", ".join(f"{name} {each.mean():.2f}" for name, each in zip(scores[0], covered)),
+            f"{errors[0, trusted].mean():+.2f}" if trusted.any() else "",
+            f"{np.median(sds[0, trusted]):.2%}" if trusted.any() else "",
+        )
+        yield short_of(1 - wrong, 1 - trial.wrong, REPLICATES)
+        yield short_of(trusted.mean(), trial.trusted, REPLICATES)
+
+
+def main(prefixes):
+    def chosen(row):
+        return not prefixes or f"{row.name} {row.method}".startswith(tuple(prefixes))
+
+    return int(any([*own_model(chosen), *real_instruments(chosen)]))
 
 
 if __name__ == "__main__":

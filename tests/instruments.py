@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from io import BytesIO
 
 import apparatus
 import numpy as np
 from mpi4py import MPI
+from PIL import Image
 from scipy.interpolate import CubicSpline
 
 from fempde import Design, Domain, Flux, Observations, Prior, Problem, Transfer, fit
@@ -40,7 +42,7 @@ def _right(t):
 
 
 @cache
-def _heated(contrast=0.0, peclet=0.0, heater=0.0, scale=1.0):
+def heated(contrast=0.0, peclet=0.0, heater=0.0, scale=1.0):
     """u - ambient as a function of x, for layers that meet in the middle."""
     x, u = apparatus.rod(
         SECONDS,
@@ -91,7 +93,7 @@ def rod(
     `source` is how much stronger a heater is stated to be than it is.
     """
     count, heater = len(sensors), 0.0 if source is None else 0.05
-    u = _heated(contrast, peclet, heater, scale)(sensors + positions * rng.standard_normal(count)).T
+    u = heated(contrast, peclet, heater, scale)(sensors + positions * rng.standard_normal(count)).T
     if lags:
         u = apparatus.lagged(u, 1.0, lags * rng.uniform(0.05, 1.75, count))
     u = u[::EVERY] * (1 + gains * rng.standard_normal(count))
@@ -280,3 +282,28 @@ def smooth(rng, truth, shape="disk"):
     problem, exact = _smooth(shape, truth)
     values = exact.values + 0.02 * rng.standard_normal(len(exact))
     return Case(problem, replace(exact, values=values), {"D": 0.1})
+
+
+def sheet(rng, *, pixels=384):
+    """A crop of a larger sheet in 8-bit JPEG frames, unevenly lit by a lamp that fades by 30%."""
+    size, times = 40 / pixels, np.array([0, 1, 2, 4, 7, 11, 16, 22.0])
+    x = (np.arange(3 * pixels) + 0.5) * size - 60
+    start = np.exp(-1.5 * np.exp(-((((x - 3) ** 2 + (x[:, None] + 2) ** 2) / 12**2) ** 2)))
+    waves = 2 * np.pi * np.fft.fftfreq(len(x), size)
+    rates, spectrum = (
+        4.0 * (waves[:, None] ** 2 + waves[: len(x) // 2 + 1] ** 2),
+        np.fft.rfft2(start),
+    )
+    crop = slice(pixels, 2 * pixels)
+    u = [np.fft.irfft2(spectrum * np.exp(-rates * t))[crop, crop] for t in times]
+    light = 180 * (1 - 0.3 * ((x[crop] + 5) ** 2 + x[crop, None] ** 2) / 30**2)
+    frames = []
+    for counts in rng.poisson([light, *(light * v * (1 - 0.3 * t / 22) for v, t in zip(u, times))]):
+        Image.fromarray((10 + counts).clip(0, 254).astype(np.uint8)).save(file := BytesIO(), "JPEG")
+        frames.append(np.asarray(Image.open(file)))
+    readings = Observations.from_images(frames, pixel_size=size, times=times, dark=10, prebleach=1)
+    return Case(Problem.from_images(readings), readings, {"D": 4.0, "immobile": 0.0})
+
+
+def bump(x):
+    return 0.5 + 2 * np.exp(-((x[0] - 0.65) ** 2) / 0.045)

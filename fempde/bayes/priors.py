@@ -38,6 +38,11 @@ class Levels:
         used = probabilities > 0
         return Levels(np.r_[SPIKE * low, scales][used], probabilities[used])
 
+    @property
+    def slab(self) -> "Levels":
+        """Given that the scale is not zero."""
+        return Levels(self.scales[1:], self.probabilities[1:] / self.probabilities[1:].sum())
+
 
 @dataclass(frozen=True, eq=False)
 class Block:

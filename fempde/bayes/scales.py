@@ -54,6 +54,8 @@ def scaled_blocks(prior: BlockPrior, hyper: Array) -> tuple[dict[str, Scaled], I
         for name, block in prior.blocks.items()
         if (levels := block.levels) is not None
     }
+    # The first blocks are factorised for the fewest combinations.
+    blocks = dict(sorted(blocks.items(), key=lambda each: -len(each[1].sd)))
     return blocks, np.concatenate([index[:0], *(index[prior.places[name]] for name in blocks)])
 
 

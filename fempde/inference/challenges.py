@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit
 
-from fempde.arrays import Array
-from fempde.bayes.priors import Levels
+from fempde.arrays import Array, Indices
 from fempde.bayes.scales import Combinations, Scaled, integrate, scaled_blocks
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.freeing import least_favourable_directions
@@ -25,6 +24,7 @@ MATTERS = 0.25  # the mean square error that it adds to a target, in its varianc
 SOME_EVIDENCE = 1.0  # a log Bayes factor. With less, an alternative widens nothing
 AS_GOOD = 5.0  # explanations whose log odds are this near the best's cannot be told from it
 TESTABLE = 0.9  # of the prior's variance that the readings must remove, in some direction
+SEEM_IDEAL = 0.05  # the probability that the sensors have no errors at all
 MOST_CAUSES = 2
 PRIOR_SHIFT = 0.5  # in sd
 
@@ -160,18 +160,37 @@ def _try(estimate: MapEstimate, run: int, effect: Effect, residual: Array) -> Tr
     scale = prior.levels.scales[-1]
     sd = np.exp(prior.log_variance(np.log([scale])) / 2)
     step = Step.of(estimate, cross, own * precision, gradient, sd)
-    slab = Levels(
-        prior.levels.scales[1:],
-        prior.levels.probabilities[1:] / (1 - prior.levels.probabilities[0]),
-    )
-    given = integrate(step.mean, step.covariance, [Scaled(sd, scale, slab), *step.blocks])
-    base = estimate.scales[1]
-    log_bayes_factor = step.log_evidence + given.log_evidence - base.log_evidence
-    likely = np.exp(given.weights @ np.log(given.scales[:, 0])) / scale
-    coefficients = step.coefficients(likely)
+    slab = Scaled(sd, scale, prior.levels.slab)
+    log_bayes_factor, moved, given = _weighed(estimate, step, slab)
+    coefficients = step.coefficients(given / scale)
     large = _too_large(estimate, run, effect, coefficients)
-    found = Trial(effect, run, log_bayes_factor, *_moved(base, given), coefficients, large)
+    found = Trial(effect, run, log_bayes_factor, *moved, coefficients, large)
     return replace(found, testable=step.informed > TESTABLE, sensitivity=step.sensitivity)
+
+
+def _weighed(
+    estimate: MapEstimate, step: "Step", slab: Scaled
+) -> tuple[float, tuple[float, float], float]:
+    """The log Bayes factor, the shift and the error that it brings, and its likely scale."""
+    base, own, count = estimate.scales[1], np.arange(len(slab.sd)), len(estimate.sd)
+    targets = len(step.mean) - count + np.arange(count)
+
+    def over(order: Indices, blocks: list[Scaled]) -> Combinations:
+        return integrate(step.mean[order], step.covariance[np.ix_(order, order)], blocks)
+
+    given = over(np.r_[own, targets], [slab])
+    factor = step.log_evidence + given.log_evidence
+    before = estimate.law.mean[estimate.model.watched], estimate.sd**2
+    # Sensors that seem ideal cannot be hiding it, and then their scales can stay as they are.
+    ideal = base.weights @ np.all(base.scales == [b.levels.scales[0] for b in step.blocks], axis=1)
+    if step.blocks and (factor > 0 or ideal < SEEM_IDEAL):
+        given = over(np.r_[np.arange(len(own), targets[0]), own, targets], [*step.blocks, slab])
+        factor = step.log_evidence + given.log_evidence - base.log_evidence
+        before = base.mean, base.variance
+    shifts = (given.mean - before[0]) / np.sqrt(base.variance)
+    errors = shifts**2 + np.maximum(given.variance - before[1], 0) / base.variance
+    likely = float(np.exp(given.weights @ np.log(given.scales[:, -1])))
+    return factor, (_largest(shifts), float(errors.max())), likely
 
 
 def _review(estimate: MapEstimate, run: int, effect: Effect) -> Trial:
@@ -258,12 +277,6 @@ class Step:
     def coefficients(self, factor: float) -> Array:
         """Their mean, with their prior's sd times this."""
         return self.sd * (self.axes @ (self.scores / (factor**-2 + self.strengths)))
-
-
-def _moved(base: Combinations, given: Combinations) -> tuple[float, float]:
-    shifts = (given.mean - base.mean) / np.sqrt(base.variance)
-    errors = shifts**2 + np.maximum(given.variance / base.variance - 1, 0)
-    return _largest(shifts), float(errors.max())
 
 
 def _held(estimate: MapEstimate, run: int, effect: Effect) -> Array:

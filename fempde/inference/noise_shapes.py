@@ -5,6 +5,7 @@ for the noise that the fit has absorbed.
 """
 
 import numpy as np
+from scipy.special import chdtri
 
 from fempde.arrays import Array, Indices
 from fempde.inputs.observations import Observations
@@ -15,7 +16,7 @@ from fempde.model.series import Panel, typical_gap
 EVIDENCE_FOR_CORRELATION = 9.0  # twice the log-likelihood ratio: three sigma
 EVIDENCE_FOR_PROFILE = 20.0  # the same, with a few more numbers learned
 EVIDENCE_FOR_SENSOR_SCALE = 4.0
-EVIDENCE_FOR_SHARED = 3.5  # in sigma
+SHARED_BY_CHANCE = 2e-4
 ENOUGH_READINGS = 100_000  # to know a shape; more only cost time
 LEAST_PROFILE = 0.03  # of the typical sd, so that no reading is taken as exact
 WINSOR = 9.0  # a squared residual counts for no more than this many variances
@@ -169,7 +170,8 @@ def sensors_share_errors(
         )
         means, when = np.bincount(index, white), cells // len(readings.sensors)
         sums, squares, fourths = (np.bincount(when, means**power) for power in (1, 2, 4))
-        sd = np.sqrt(2 * np.sum(squares**2 - fourths))
-        if np.sum(sums**2 - squares) > EVIDENCE_FOR_SHARED * sd + 1e-6:
+        variance, count = np.sum(squares**2 - fourths), np.count_nonzero(squares)
+        chance = (chdtri(count, SHARED_BY_CHANCE) - count) * np.sqrt(variance / count)
+        if np.sum(sums**2 - squares) > chance + 1e-6:
             return True
     return False

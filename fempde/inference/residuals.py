@@ -17,6 +17,7 @@ from fempde.model.noise import Noise
 from fempde.model.series import Panel
 
 PROBES = 3  # draws of the fit's own error, which make up for the noise that it has absorbed
+GROSS_MISFIT = 4.0  # in variance, over the readings' own roughness
 SAME_SHAPE = 0.05  # in the log of a correlation time, a profile or a weight
 
 
@@ -125,6 +126,9 @@ def shares_errors(estimate: MapEstimate, run: int) -> bool:
     if not several or ruled_out or exact or "shared errors" in own.plan.included:
         return False
     # A first look leaves smooth misfits, so there only the steps between readings count.
+    excess = reduced_chi_square(estimate, run)[0] * (noise.sd / experiment.first_noise.sd) ** 2
+    if own.plan.first_look and excess > GROSS_MISFIT:
+        return False
     time = 10 * experiment.step if own.plan.first_look else noise.correlation_time
     white = Residuals.of(estimate, run, np.zeros((0, len(estimate.x)))).whitened(time)[0]
     widths = (1,) if own.plan.first_look else (1, 8)

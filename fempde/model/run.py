@@ -29,7 +29,7 @@ from fempde.runtime.ranks import Groups, cache_key
 
 EARLIEST = 1e-6  # of the span; to be exact sooner would take thousands of terms
 LARGEST_CACHED_TABLE = 4_000_000
-FEW_SENSORS = 40  # more can tell the scales of their own errors, which then join the noise
+FEW_SENSORS = 24  # more can tell the scales of their own errors, which then join the noise
 
 type Seen = Callable[[Callable[[Array], Array]], Array]
 
