@@ -28,6 +28,12 @@ class Case:
     truth: dict
     prior: Prior | None = None
     causes: tuple = ()
+    halves: tuple = (1.0, 1.0)  # D in each half of the domain, over its mean
+
+    def named_mean(self, result):
+        """Of the true D: weighted as the budget says, or plainly if the fit lets D vary."""
+        weights = [w for k, w in result.uncertainty.sensitivities.items() if k.startswith("D where")]
+        return self.truth["D"] * np.average(self.halves, weights=weights or None)
 
     def fit(self, method="laplace", **options):
         return fit(self.problem, self.readings, prior=self.prior, method=method, **options)
@@ -109,9 +115,8 @@ def rod(
         "ambient": ambient != ROOM,
     }
     readings = Observations.from_arrays(SECONDS[::EVERY], sensors, y)
-    return Case(
-        problem, readings, {"D": scale * D}, causes=tuple(k for k, v in causes.items() if v)
-    )
+    named, halves = tuple(k for k, v in causes.items() if v), (1 - contrast / 2, 1 + contrast / 2)
+    return Case(problem, readings, {"D": scale * D}, causes=named, halves=halves)
 
 
 FLASH_TIMES = np.arange(1, 1001) / 1000

@@ -17,6 +17,7 @@ from fempde.inference.estimate import MapEstimate
 from fempde.inference.freeing import least_favourable_directions
 from fempde.model.effects import Effect
 from fempde.model.likelihood import dense
+from fempde.model.physics import FORM_OF_F
 from fempde.results.findings import Challenge
 
 CONVINCING = 0.97  # the probability from which an alternative is taken to be so
@@ -41,7 +42,7 @@ class Trial:
     coefficients: Array
     too_large: bool
     testable: bool = True
-    sensitivity: float = 0.0  # of the first target's coordinate to its first coefficient
+    pull: Array | None = None  # on the first target's coordinate, of each coefficient left out
 
     @property
     def log_odds(self) -> float:
@@ -69,6 +70,7 @@ class Verdict:
     challenges: tuple[Challenge, ...]
     included: list[tuple[str, ...]]  # by run: the effects to put in the model
     sensitivities: dict[str, float]
+    log_odds: float  # of the likeliest cause of doubt
 
 
 def challenge(
@@ -110,7 +112,14 @@ def challenge(
             sentence = effect.limit.sentence(trial.coefficients)
             record = replace(record, outcome="doubt", sentence=sentence)
         found.append(record)
-    return Verdict(tuple(found), included, _sensitivities(estimate, outside))
+    odds = max((each.log_odds for each in doubts), default=-np.inf)
+    return Verdict(tuple(found), included, _sensitivities(estimate, outside), odds)
+
+
+def ideal_sensors(estimate: MapEstimate) -> float:
+    """The probability that every scale that is integrated out is at its spike."""
+    found = estimate.scales[1]
+    return float(found.weights @ np.all(found.scales == found.scales.min(axis=0), axis=1))
 
 
 def _judge(trials: list[Trial], spare: list[Trial]) -> tuple[list[Trial], list[Trial]]:
@@ -136,8 +145,9 @@ def _judge(trials: list[Trial], spare: list[Trial]) -> tuple[list[Trial], list[T
 def _may_carry(trial: Trial, estimate: MapEstimate) -> bool:
     """A prior that the user has stated is used as it stands."""
     stated = estimate.runs[trial.run].experiment.prior.is_stated
-    linear = not trial.too_large or bool(trial.effect.limit and trial.effect.limit.alters_target)
-    return trial.testable and linear and not (stated and trial.effect.name == "absorption")
+    limit = trial.effect.limit
+    linear = not trial.too_large or trial.effect.per_sensor or bool(limit and limit.alters_target)
+    return trial.testable and linear and not (stated and trial.effect.name == FORM_OF_F)
 
 
 def _try(estimate: MapEstimate, run: int, effect: Effect, residual: Array) -> Trial:
@@ -165,7 +175,7 @@ def _try(estimate: MapEstimate, run: int, effect: Effect, residual: Array) -> Tr
     coefficients = step.coefficients(given / scale)
     large = _too_large(estimate, run, effect, coefficients)
     found = Trial(effect, run, log_bayes_factor, *moved, coefficients, large)
-    return replace(found, testable=step.informed > TESTABLE, sensitivity=step.sensitivity)
+    return replace(found, testable=step.informed > TESTABLE, pull=step.pull)
 
 
 def _weighed(
@@ -182,8 +192,7 @@ def _weighed(
     factor = step.log_evidence + given.log_evidence
     before = estimate.law.mean[estimate.model.watched], estimate.sd**2
     # Sensors that seem ideal cannot be hiding it, and then their scales can stay as they are.
-    ideal = base.weights @ np.all(base.scales == [b.levels.scales[0] for b in step.blocks], axis=1)
-    if step.blocks and (factor > 0 or ideal < SEEM_IDEAL):
+    if step.blocks and (factor > 0 or ideal_sensors(estimate) < SEEM_IDEAL):
         given = over(np.r_[np.arange(len(own), targets[0]), own, targets], [*step.blocks, slab])
         factor = step.log_evidence + given.log_evidence - base.log_evidence
         before = base.mean, base.variance
@@ -220,7 +229,7 @@ def _stated_prior(
 ) -> Challenge:
     """By freeing its least favourable direction, and by letting f depart from it."""
     place = estimate.model.indices[run][estimate.runs[run].prior.places["absorption"]]
-    shifts = [t.probability * t.shift for t in trials if t.effect.name == "absorption"]
+    shifts = [t.probability * t.shift for t in trials if t.effect.name == FORM_OF_F]
     if freed := least_favourable_directions(estimate, run):
         directions, at = np.array(freed).T, estimate.quadratic
         cross = at.hessian[:, place] @ directions
@@ -231,7 +240,7 @@ def _stated_prior(
     shift = _largest(np.array([0.0, *shifts])) * bool(estimate.model.targets)
     if abs(shift) <= PRIOR_SHIFT:
         return Challenge("prior", shift, "passed", None, _label(estimate, run))
-    doubts[:] = [t for t in doubts if t.run != run or t.effect.name != "absorption"]
+    doubts[:] = [t for t in doubts if t.run != run or t.effect.name != FORM_OF_F]
     sentence = (
         f"The stated prior on f moves the estimate by {-shift:.2g} sd. Leave `kind`, `alpha`, "
         "`amplitude`, `length` and `modes` out of [prior], to have it learned."
@@ -251,7 +260,7 @@ class Step:
     strengths: Array  # of the information on them, in units of that prior, along these axes
     axes: Array
     scores: Array
-    sensitivity: float
+    pull: Array
 
     @staticmethod
     def of(estimate: MapEstimate, cross: Array, own: Array, gradient: Array, sd: Array) -> "Step":
@@ -268,7 +277,7 @@ class Step:
         covariance[len(sd) :, len(sd) :] += law.root[kept] @ law.root[kept].T
         evidence = (scores**2 / (1 + strengths) - np.log1p(strengths)).sum() / 2
         parts = [*blocks.values()], float(evidence), sd, strengths, axes, scores
-        return Step(mean, covariance, *parts, float(follow[watched[0], 0]))
+        return Step(mean, covariance, *parts, follow[watched[0]])
 
     @property
     def informed(self) -> float:
@@ -294,16 +303,15 @@ def _too_large(estimate: MapEstimate, run: int, effect: Effect, coefficients: Ar
 
 
 def _sensitivities(estimate: MapEstimate, trials: list[Trial]) -> dict[str, float]:
-    """The change in the first target, as a share, for a stated size that is too large by one."""
+    """Of the first target to what is left out of the model, each as a share."""
     if not estimate.model.targets:
         return {}
-    first = estimate.model.targets[0]
+    first, found = estimate.model.targets[0], {}
     elasticity = first.number.elasticity(estimate.x[first.index])
-    return {
-        each.effect.name: -elasticity * each.sensitivity
-        for each in trials
-        if each.effect.name.startswith("size of ") and not each.testable and each.run == 0
-    }
+    for each in trials:
+        if each.run == 0 and each.effect.sensitivities and each.pull is not None:
+            found |= each.effect.sensitivities(elasticity * each.pull, each.testable)
+    return found
 
 
 def _largest(shifts: Array) -> float:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fempde.inference.challenges import challenge
+from fempde.inference.challenges import SEEM_IDEAL, challenge, ideal_sensors
 from fempde.inference.estimate import Jacobian, MapEstimate
 from fempde.inference.freeing import least_favourable_directions
 from fempde.inference.growth import GRAVE, Bias, discretisation, more_modes, near_floor
@@ -86,18 +86,24 @@ def _next_plan(estimate: MapEstimate, run: int, mesh_suffices: bool) -> tuple[Pl
 
 
 def _with_first_causes(stage: Stage, estimate: MapEstimate, laws: Laws, pause: Pause) -> Stage:
-    """With the causes of any doubt as the first look sees them.
+    """With the causes of doubt that the first look finds, if the sensors may be hiding one.
 
-    To hide a large fault the sensors' errors grow far past the first order, and a step from there
-    may name the wrong one.
+    To hide a large fault the sensors' errors and the noise's correlation grow, and a step from
+    there may name the wrong cause, or none. A cause that explains more than they do is a doubt.
     """
-    if stage.first is None or all(each.outcome != "doubt" for each in stage.challenges):
+    doubted = any(each.outcome == "doubt" for each in stage.challenges)
+    if stage.first is None or not (doubted or _may_hide(estimate)):
         return stage
     (run,) = estimate.runs
     state = stage.first.under(replace(run.plan, included=()), run.experiment)
     early = MapEstimate.at(*Stage((state,)).start([run.experiment], laws, run.groups), pause=pause)
-    doubts = [c for c in challenge(early, (), may_include=False).challenges if c.outcome == "doubt"]
-    if not doubts:
+    verdict = challenge(early, (), may_include=False)
+    doubts = [each for each in verdict.challenges if each.outcome == "doubt"]
+    gain = early.log_evidence + verdict.log_odds - stage.nested_evidence
+    if doubts and run.experiment.learns_noise:  # the noise would fall with the misfit
+        half = len(run.experiment.readings) / 2
+        gain = -half * np.log(max(1 - gain / half, 0.01))
+    if not doubts or not (doubted or stage.nested_evidence + gain > estimate.log_evidence):
         return stage
     names = {each.name for each in doubts}
     others = [
@@ -106,6 +112,11 @@ def _with_first_causes(stage: Stage, estimate: MapEstimate, laws: Laws, pause: P
         if each.name not in names
     ]
     return replace(stage, challenges=(*doubts, *others))
+
+
+def _may_hide(estimate: MapEstimate) -> bool:
+    noise = estimate.noises[0]
+    return bool(noise.correlation_time) or ideal_sensors(estimate) < SEEM_IDEAL
 
 
 def _has_room(experiment: Experiment, level: Level, plan: Plan) -> bool:

@@ -67,7 +67,8 @@ def _disagreement(estimate: MapEstimate, run: int) -> Array | float:
     residuals, *influences = found.whitened(noise.correlation_time) / noise.sd
     readings, variances = experiment.readings, np.zeros(len(influences))
     for k, influence in enumerate(influences):
-        weights = influence**2
+        if not (weights := influence**2).any():  # a target of another run
+            continue
         if len(readings.sensors) > FEW_SENSORS:
             by_sensor = np.bincount(readings.sensor_index, weights)
             parts = _patches(readings.sensors, by_sensor)[readings.sensor_index]

@@ -83,6 +83,8 @@ class Effect:
     hides: bool = True  # whether inferred inputs move with it, as `RunLikelihood` explains
     limit: Limit | None = None
     note: Callable[[Array], str] | None = None  # what to say when the readings call for it
+    # For the budget, from each coefficient's pull on log D and whether the readings can test it.
+    sensitivities: Callable[[Array, bool], dict[str, float]] | None = None
 
     def gain(self, coefficients: Array) -> Array | float:
         """What these coefficients add to each sensor's gain."""

@@ -91,8 +91,9 @@ def _calibration(experiment: Experiment) -> Iterator[Effect]:
         ("lags", _lag_columns, 1, longest * at_points),
         ("positions", _shift_columns(experiment), dimension, GREATEST_SHIFT * extent * at_points),
     ]
-    # Fewer sensors can rule less out, so less of their prior is at zero. A lone sensor's errors
-    # cannot be told from the inputs' at all, and are reported as sensitivities.
+    if count == 1 and at_points and experiment.stated_sd("position_sd") is None:
+        yield _lone_position(experiment)
+    # Fewer sensors can rule less out, so less of their prior is at zero.
     at_zero = float(np.clip(count**2 / 72, 1 / 8, 1 / 2)) if count > 1 else 0.5
     for name, columns, width, greatest in kinds:
         ones, stated = np.ones(width * count), experiment.stated_sd(KEYS[name])
@@ -107,9 +108,23 @@ def _calibration(experiment: Experiment) -> Iterator[Effect]:
             )
         if testable and count > 1:
             allowed = 2 * greatest if stated is None else max(2 * stated, greatest / SLAB)
-            prior = Block.spike_and_slab(ones, allowed, max(BEYOND * greatest, 2 * allowed), SELDOM)
+            most, spike = max(BEYOND * greatest, 2 * allowed), SELDOM if stated is None else 0.98
+            prior = Block.spike_and_slab(ones, allowed, most, spike)
             limit = Limit(0, _too_large(name, count, stated))
             yield replace(effect, name=f"larger {name}", prior=prior, standing=False, limit=limit)
+
+
+def _lone_position(experiment: Experiment) -> Effect:
+    """One sensor's place can seldom be told from D, so it is as stated, with a sensitivity."""
+    sides = np.ptp(experiment.domain.bounds, axis=1)
+
+    def sensitivities(pull: Array, testable: bool) -> dict[str, float]:
+        names = (f"the sensor's {axis}, as a share of the domain" for axis in "xyz")
+        return {name: -float(each) for name, each in zip(names, pull * sides) if abs(each) > 0.005}
+
+    prior = Block.spike_and_slab(sides, GREATEST_SHIFT / SLAB, GREATEST_SHIFT, SELDOM)
+    columns = _shift_columns(experiment)
+    return Effect("positions", prior, columns, per_sensor=True, sensitivities=sensitivities)
 
 
 def _too_large(name: str, count: int, stated: float | None) -> Callable[[Array], str]:

@@ -16,6 +16,7 @@ from fempde.pde.equation import Equation
 from fempde.pde.fields import place
 from fempde.pde.modes import BoxModes
 
+FORM_OF_F = "form of f"
 AS_STATED = 0.9  # the prior probability of each assumption
 SHAPES = {1: 9, 2: 11, 3: 10}  # how many smooth shapes a field's departure has
 SENTENCE_CELLS = {1: 50, 2: 12, 3: 5}  # of the mesh on which a place is named
@@ -23,6 +24,7 @@ SENTENCE_CELLS = {1: 50, 2: 12, 3: 5}  # of the mesh on which a place is named
 GREATEST_VARIATION = 0.05  # of D, as a root mean square
 GREATEST_PECLET = 0.5
 GREATEST_BIOT = 0.3
+GREATEST_TAPER = 0.3  # k, where the cross-section grows as x^k
 GREATEST_RATE = 0.1  # of the typical f
 GREATEST_MISSTATEMENT = 0.15  # of an input's size
 
@@ -68,9 +70,12 @@ def _variation(experiment: Experiment) -> Effect:
         centred = (anchor.diffusivity * (each - system.mean(each)) for each in values)
         return anchor.along([system.entries_of("diffusion", each) for each in centred])
 
-    def sentence(coefficients: Array) -> str:
+    def spread() -> Array:
         mesh = experiment.domain.mesh(SENTENCE_CELLS[experiment.domain.dimension])
-        x = mesh.points[:: 1 + len(mesh.points) // 2000]
+        return mesh.points[mesh.cells[:: 1 + len(mesh.cells) // 2000]].mean(axis=1)
+
+    def sentence(coefficients: Array) -> str:
+        x = spread()
         factor = coefficients @ shapes(x)[1:]
         axis = int(np.abs((x - x.mean(axis=0)).T @ factor / (x.std(axis=0) + 1e-300)).argmax())
         order = np.argsort(x[:, axis])
@@ -88,9 +93,20 @@ def _variation(experiment: Experiment) -> Effect:
             "The estimate is of its mean over the domain."
         )
 
+    def halves(pull: Array, testable: bool) -> dict[str, float]:
+        """A variation too slight to detect makes the estimate a mean with these weights."""
+        if "D" not in experiment.equation.names:
+            return {}
+        x, bounds = spread(), experiment.domain.bounds
+        axis = int(np.ptp(bounds, axis=1).argmax())
+        below = x[:, axis] < (middle := bounds[axis].mean())
+        share = float(below.mean() + pull @ np.linalg.lstsq(shapes(x).T, 1.0 * below)[0][1:])
+        where = f"D where {'xyz'[axis]}"
+        return {f"{where} < {middle:.3g}": share, f"{where} > {middle:.3g}": 1 - share}
+
     limit = Limit(GREATEST_VARIATION, sentence, alters_target=True)
     prior = _slab(shapes.eigenvalues[1:] ** -0.5, 5e-3, 0.5)
-    return Effect("D by place", prior, columns, limit=limit, note=note)
+    return Effect("D by place", prior, columns, limit=limit, note=note, sensitivities=halves)
 
 
 def _direction(experiment: Experiment) -> Effect:
@@ -168,7 +184,7 @@ def _curvature() -> Effect:
         )
 
     prior = Block.spike_and_slab(np.ones(1), 0.5, 2, 0.99)
-    return Effect("radial geometry", prior, columns, limit=Limit(0, sentence))
+    return Effect("radial geometry", prior, columns, limit=Limit(GREATEST_TAPER, sentence))
 
 
 def _walls(equation: Equation, mesh: Mesh) -> Indices:
@@ -244,7 +260,7 @@ def _absorption(experiment: Experiment, plan: Plan) -> Effect:
 
     sd = (1 + shapes.eigenvalues * (experiment.diameter / 6) ** 2) ** -0.5
     limit = Limit(GREATEST_RATE, sentence, depth if bounded else None)
-    return Effect("absorption", _slab(sd, 2e-3, 3), columns, limit=limit)
+    return Effect(FORM_OF_F, _slab(sd, 2e-3, 3), columns, limit=limit)
 
 
 def growth_sentence(floor: float, wanted: float) -> str:
@@ -317,6 +333,7 @@ def _size(label: str) -> Effect:
         columns,
         limit=Limit(GREATEST_MISSTATEMENT, sentence),
         note=lambda share: f"The readings suggest that {about(share)}. The fit allows for it.",
+        sensitivities=lambda pull, testable: {} if testable else {f"size of {label}": -pull[0]},
     )
 
 

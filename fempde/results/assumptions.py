@@ -11,7 +11,7 @@ _ASSUMPTIONS = {
     "flow": "Nothing flows but what is stated",
     "radial geometry": "x is not a radius",
     "leaking walls": "Nothing passes through the closed boundaries",
-    "absorption": "f has the form that its prior allows",
+    "form of f": "f has the form that its prior allows",
     "ambient": "The ambient level is as stated",
     "immobile": "Nothing is immobile",
     "offsets": "The sensors have no offsets",

@@ -145,7 +145,7 @@ def _budget(result: FitValues) -> list[Table]:
         rows.append(row("Bias from the mesh, not included", budget.sources["mesh"]))
     header = ["Source", titled(f"u({name})", result.unit(budget.target)), "Relative", "Of variance"]
     untested = [
-        (what.capitalize(), f"1% here is {factor:.2g}% in {name}")
+        (what[0].upper() + what[1:], f"1% here is {factor:.2g}% in {name}")
         for what, factor in budget.sensitivities.items()
     ]
     tables = [

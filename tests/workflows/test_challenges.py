@@ -56,7 +56,7 @@ FAULTS = {
         rod(rng, positions=2e-3), position_sd=1e-4
     ),
     ("immobile", "included"): lambda rng: as_table(bleach(rng, immobile=0.2, absorption=0.0)),
-    ("absorption", "doubt"): lambda rng: steady(instruments.bump, absorption="constant"),
+    ("form of f", "doubt"): lambda rng: steady(instruments.bump, absorption="constant"),
     ("constant f", "doubt"): lambda rng: steady(lambda x: -0.2 + 0 * x[0]),
     ("prior", "doubt"): lambda rng: steady(instruments.bump, amplitude=0.01),
 }
@@ -111,7 +111,7 @@ def test_unknowns_that_the_readings_cannot_separate_are_named_together():
     design = fempde.Design.grid(6, 20, noise=0.01)
     readings = fempde.simulate(problem, design, D=0.05, absorption=1, unknowns={"a": 1, "b": 1})
     result = fempde.fit(problem, readings, prior=Prior(absorption=1), method="laplace")
-    assert "cannot separate a and b" in result.doubts[0].replace("'", "")
+    assert "cannot separate a, b" in result.doubts[0].replace("'", "")
 
 
 def test_scales_are_integrated_as_a_sum_over_every_combination_has_it():
