@@ -50,10 +50,10 @@ FAULTS = {
     ("size of source", "doubt"): lambda rng: rod(rng, source=1.0),
     ("size of boundary.left.flux", "included"): lambda rng: flash(rng, stated=1.05),
     ("leaking walls", "included"): leaking,
-    ("larger gains", "doubt"): lambda rng: exact_sensors(rod(rng, gains=0.03), gain_sd=0),
+    ("larger gains", "doubt"): lambda rng: exact_sensors(rod(rng, gains=0.03, **STATED), gain_sd=0),
     ("larger lags", "doubt"): lambda rng: exact_sensors(rod(rng, lags=4), lag_sd=0),
     ("larger positions", "doubt"): lambda rng: exact_sensors(
-        rod(rng, positions=2e-3), position_sd=1e-4
+        rod(rng, positions=2e-3, **STATED), position_sd=1e-4
     ),
     ("immobile", "included"): lambda rng: as_table(bleach(rng, immobile=0.2, absorption=0.0)),
     ("form of f", "doubt"): lambda rng: steady(instruments.bump, absorption="constant"),
@@ -62,7 +62,14 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize(("name", "outcome"), FAULTS)
+SLOW = {("size of source", "doubt"), ("size of boundary.left.flux", "included")}
+SLOW |= {("constant f", "doubt")}
+
+
+@pytest.mark.parametrize(
+    ("name", "outcome"),
+    [pytest.param(*each, marks=[pytest.mark.slow] * (each in SLOW)) for each in FAULTS],
+)
 def test_a_fault_is_included_or_named_among_at_most_two(name, outcome):
     case = FAULTS[name, outcome](np.random.default_rng(0))
     result = case.fit()

@@ -106,6 +106,7 @@ def test_a_flash_with_one_sensor_reaches_the_right_mode(noise, rng):
     assert result.noise.sd == pytest.approx(0.01, rel=0.1)
 
 
+@pytest.mark.slow
 def test_one_sensor_cannot_tell_d_from_an_unknown_start(rng):
     case = instruments.flash(rng, absorption="constant")
     assert not replace(case, problem=Problem(case.problem.domain, initial="data")).fit().trusted
