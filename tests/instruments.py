@@ -32,7 +32,9 @@ class Case:
 
     def named_mean(self, result):
         """Of the true D: weighted as the budget says, or plainly if the fit lets D vary."""
-        weights = [w for k, w in result.uncertainty.sensitivities.items() if k.startswith("D where")]
+        weights = [
+            w for k, w in result.uncertainty.sensitivities.items() if k.startswith("D where")
+        ]
         return self.truth["D"] * np.average(self.halves, weights=weights or None)
 
     def fit(self, method="laplace", **options):

@@ -52,7 +52,7 @@ FAULTS = {
     ("leaking walls", "included"): leaking,
     ("larger gains", "doubt"): lambda rng: exact_sensors(rod(rng, gains=0.03, **STATED), gain_sd=0),
     ("larger lags", "doubt"): lambda rng: exact_sensors(rod(rng, lags=4), lag_sd=0),
-    ("larger positions", "doubt"): lambda rng: exact_sensors(
+    ("larger positions", "included"): lambda rng: exact_sensors(
         rod(rng, positions=2e-3, **STATED), position_sd=1e-4
     ),
     ("immobile", "included"): lambda rng: as_table(bleach(rng, immobile=0.2, absorption=0.0)),
