@@ -1,12 +1,11 @@
 import re
 from pathlib import Path
 
+import arviz
 import numpy as np
 import pytest
 from dolfinx import mesh
 from mpi4py import MPI
-
-import fempde
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -46,7 +45,13 @@ def test_the_api_examples_run_and_agree(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_examples("docs/api.md")
     assert names["result"].theta.sd == pytest.approx(names["judged"].predicted_sd, rel=0.3)
-    given = {"fempde": fempde, "problem": names["problem"], "readings": names["readings"]}
+    for name in "D", "h":
+        own = np.array([draw[name] for draw in names["draws"]])
+        fitted, ess = names["together"].parameters[name], names["together"].ess
+        error = np.sqrt(1 / min(arviz.ess(own[None]), len(own)) + 1 / ess)
+        assert abs(own.mean() - fitted.mean) < 4 * error * fitted.sd
+        assert own.std() == pytest.approx(fitted.sd, rel=4 * error / np.sqrt(2))
+    given = {name: names[name] for name in ("fempde", "problem", "readings", "prior")}
     assert run_examples("docs/batch.md", **given)["result"].ess >= 1000
 
 

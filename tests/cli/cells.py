@@ -11,7 +11,7 @@ def disk(shape, row, column, radius):
     return np.hypot(rows - row, columns - column) < radius
 
 
-def write_stack(path, inside, spot, *, frames=10, seed=0):
+def write_stack(path, inside, spot, *, frames=20, seed=0):
     """Counts of a sample that fills `inside`, bleached around the pixel `spot`."""
     rows, columns = np.indices(inside.shape) + 0.5
     u = inside * (1 - 0.7 * np.exp(-((rows - spot[0]) ** 2 + (columns - spot[1]) ** 2) / 30))
@@ -24,6 +24,6 @@ def write_stack(path, inside, spot, *, frames=10, seed=0):
             gain = np.diff(across, axis=1, prepend=0, append=0)
             gain += np.diff(down, axis=0, prepend=0, append=0)
             u += D * INTERVAL / steps / PIXEL**2 * gain
-    light = 400 * (1 + 0.2 * columns / inside.shape[1])
+    light = 4000 * (1 + 0.2 * columns / inside.shape[1])
     counts = DARK + np.random.default_rng(seed).poisson(light * np.array(stack))
     tifffile.imwrite(path, counts.astype("uint16"), photometric="minisblack")
