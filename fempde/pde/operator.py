@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fempde.arrays import Array, Indices, Mask
+from fempde.errors import InputError
 from fempde.pde.affine import weighted_fields
 from fempde.pde.equation import Coefficient, Equation
 from fempde.pde.fields import Field
@@ -20,6 +21,10 @@ ROUNDING = 1e-6  # of its greatest value, by which a coefficient that may vanish
 
 type Given = Array | float | Callable[[Array], Array]
 """A coefficient at the quadrature points, or a function of those points."""
+
+
+class WrongSign(SolverFailure, InputError):
+    """A search steps back from it. Where nothing can, it is a fault of the input."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +83,7 @@ class Operator:
         return weights.take(self.rows), jacobian.take(self.rows, axis=0)
 
     def check(self, numbers: Array) -> None:
-        """Raises SolverFailure if a coefficient has the wrong sign somewhere."""
+        """Raises WrongSign if a coefficient has the wrong sign somewhere."""
         weights, comm = self.weights(numbers)[0], self.space.comm
         if self._safe and min(weights.tolist()) > 0:
             return
@@ -87,7 +92,7 @@ class Operator:
             if not (all(comm.allgather(holds)) if comm.size > 1 else holds):
                 wrong = "not positive everywhere" if sign.strict else "negative"
                 at = self.weights.numbers.described(numbers)
-                raise SolverFailure(f"{sign.name} is {wrong} at {at}")
+                raise WrongSign(f"{sign.name} is {wrong} at {at}")
 
     def entries_of(
         self,

@@ -13,13 +13,14 @@ import numpy as np
 from numba import njit
 
 from fempde.arrays import Array
+from fempde.errors import InputError
 from fempde.pde.expansion import Expansion
 from fempde.pde.forcing import Forcing
 from fempde.pde.solvers import SolverFailure
 from fempde.pde.system import System
 
 
-class FlowTooFast(SolverFailure):
+class FlowTooFast(SolverFailure, InputError):
     """The recurrence's vectors grew so much that the series cannot be trusted."""
 
 
@@ -158,7 +159,10 @@ class Trajectory:
         if (comm := self.propagator.system.comm).size > 1:
             ends = np.max(comm.allgather(ends), axis=0)
         if not (ends[2:] <= self.propagator.headroom * ends[:2].max(axis=0)).all():
-            raise FlowTooFast("the flow is too fast for the method")
+            raise FlowTooFast(
+                "velocity: the flow is too fast for the method. The limit is a Peclet number "
+                "v L/D of about 30."
+            )
 
 
 @njit(cache=True, fastmath=True)

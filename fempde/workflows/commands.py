@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from fempde.domain.domain import Domain
     from fempde.inputs.observations import Observations
     from fempde.inputs.problem_file import ProblemFile
-    from fempde.model.problem import Problem
     from fempde.results.base import Result
     from fempde.runtime.job import Job
 
@@ -79,8 +78,6 @@ def fit(
             )
             runs.append((from_file.problem_of(file, domain), readings))
             priors.append(from_file.prior_of(file))
-            if len(files) > 1:
-                _require_on_the_mesh(*runs[-1])
     data: Any = [runs] if len(runs) > 1 else runs[0]
     prior: Any = priors if len(runs) > 1 else priors[0]
     result = fit(*data, prior=prior, seed=seed, job=job, **sampling)
@@ -120,16 +117,6 @@ def study(
         job=job,
         **options,
     )
-
-
-def _require_on_the_mesh(problem: Problem, readings: Observations) -> None:
-    """The commonest slips of one run, found while it is still known whose they are."""
-    from fempde.workflows.runs import on_the_domain
-
-    mesh, readings = problem.domain.mesh(), on_the_domain(readings, problem)
-    mesh.locate(readings.sensors, readings.describe)
-    for condition in problem.equation.conditions:
-        condition.facets(mesh)
 
 
 def _simulated(file: ProblemFile, domain: Domain, job: Job, seed: int, index: int) -> Observations:

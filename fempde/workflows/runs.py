@@ -13,6 +13,7 @@ from fempde.inputs.observations import Observations
 from fempde.model.experiment import Experiment
 from fempde.model.prior import Prior
 from fempde.model.problem import Problem
+from fempde.pde.separation import knots
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +36,40 @@ def experiments_of(
     priors = prior if isinstance(prior, list | tuple) else [prior or Prior()] * len(runs)
     if len(priors) != len(runs):
         raise InputError(f"there are {len(runs)} runs but {len(priors)} priors")
-    return [_experiment(run, own) for run, own in zip(runs, priors)]
+    if len(runs) == 1:
+        return [_experiment(runs[0], priors[0])]
+    experiments: list[Experiment] = []
+    for number, (run, own) in enumerate(zip(runs, priors), 1):
+        try:
+            experiments.append(_experiment(run, own))
+            _require_usable(experiments[-1])
+            _require_new(experiments[-1].raw, [each.raw for each in experiments[:-1]])
+        except InputError as error:
+            raise InputError(f"run {number}: {error}") from None
+    return experiments
+
+
+def _require_usable(experiment: Experiment) -> None:
+    """A run's slips, found before the earlier runs are searched and while it is known whose."""
+    mesh, equation = experiment.domain.mesh(), experiment.equation
+    experiment.located(mesh)
+    for condition in equation.conditions:
+        condition.facets(mesh)
+    for field in equation.fields:
+        knots(field, equation.start, experiment.span)
+    if equation.initial is not None and not equation.initial.unknowns:
+        equation.initial(mesh.points[mesh.vertices].mean(axis=1))
+    if experiment.prior.form == "field":
+        experiment.prior.smoothness(mesh.dimension)
+
+
+def _require_new(readings: Observations, earlier: list[Observations]) -> None:
+    for number, other in enumerate(earlier, 1):
+        if np.array_equal(readings.values, other.values):
+            raise InputError(
+                f"it has the same readings as run {number}, which would count them twice. Does it "
+                "still name that run's file?"
+            )
 
 
 def _experiment(run: tuple[Problem, Readings], prior: Prior) -> Experiment:

@@ -56,12 +56,31 @@ def test_each_file_is_a_run_and_a_change_names_its_file(command, calls):
         ("[truth]", "[prior]\nn = 5\n[truth]"),
         ("horizon", "boundary = { top = 1 }\nhorizon"),
         ("[[0, 1]]\nperiodic = true", "[[0, 0.5]]"),
+        ("horizon = 1.0", "horizon = 0.5"),
+        ("horizon", "start = 0.3\nhorizon"),
+        ('initial = "', 'initial = "log(x - 0.5) + '),
+        ("[truth]", "[prior]\nalpha = 0.2\n[truth]"),
     ],
 )
-def test_a_fault_in_the_second_file_names_it(command, calls, edit):
+def test_a_fault_in_the_second_file_names_it(command, edit):
     write("a")
     write("b", edit)
+    with Path("b/readings.csv").open("a") as table:
+        table.write("0.5,0.123,1\n")
     assert command(BOTH).stderr.startswith("Error: b/ring.toml")
+
+
+def test_a_copy_that_still_names_the_same_readings_is_refused(command):
+    write("a")
+    Path("a/copy.toml").write_text(Path("a/ring.toml").read_text())
+    done = command("fit a/ring.toml a/copy.toml")
+    assert "Error: a/copy.toml: it has the same readings as run 1" in done.stderr
+
+
+def test_a_negative_diffusivity_is_bad_input(command):
+    write(".", ("horizon", 'diffusivity = "D*(x - 0.5)"\nhorizon'))
+    done = command("fit ring.toml")
+    assert done.returncode == 2 and "is not positive everywhere" in done.stderr
 
 
 def test_a_file_given_twice_is_refused(command):
