@@ -136,7 +136,7 @@ def flash(rng, *, absorption="field", noise=0.01, stated=1.0):
     y = u + 0.01 * rng.standard_normal(len(u))
     readings = Observations.from_arrays(FLASH_TIMES, [2.0], y[:, None], noise=noise)
     return Case(
-        _flash(stated), readings, {"D": 4.0}, Prior(absorption=absorption), ("size of source",)
+        _flash(stated), readings, {"D": 4.0}, Prior(absorption=absorption), ("size of boundary",)
     )
 
 

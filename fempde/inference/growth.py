@@ -8,6 +8,7 @@ from fempde.arrays import Array, Mask
 from fempde.inference.estimate import MapEstimate
 from fempde.model.likelihood import RunLikelihood
 from fempde.model.plan import MOST_BOUNDARY_COEFFICIENTS, MOST_MODES, Plan, first_waves, most_waves
+from fempde.pde.overlooked import overlooked
 from fempde.pde.resolution import ladder
 
 GREATEST_BIAS = 0.1  # in sd of a target
@@ -56,6 +57,8 @@ def discretisation(estimate: MapEstimate, run: int) -> tuple[Plan, Bias]:
     exact_in_time = replace(plan, digits=min(plan.digits + 2.5, MOST_DIGITS + 1))
     in_time = Bias.against(estimate, run, exact_in_time)
     bias = Bias.against(estimate, run, replace(exact_in_time, level=plan.level.reference(domain)))
+    if _overlooks(estimate, run):  # the finer mesh may miss it too
+        bias = replace(bias, overall=np.inf)
     if not in_time.within(0.4) and plan.digits < MOST_DIGITS:
         excess = max(in_time.worst / GREATEST_BIAS, in_time.overall) / 0.3
         more = float(np.ceil(4 * np.log10(excess))) / 4
@@ -67,6 +70,12 @@ def discretisation(estimate: MapEstimate, run: int) -> tuple[Plan, Bias]:
         jump = 1 + (not bias.within(30))
         plan = replace(plan, level=levels[min(levels.index(plan.level) + jump, len(levels) - 1)])
     return plan, bias
+
+
+def _overlooks(estimate: MapEstimate, run: int) -> bool:
+    own, numbers = estimate.runs[run], estimate.likelihood.parts[run].anchor.evaluation.numbers
+    known = None if own.plan.modes else own.experiment.prior.known_absorption
+    return overlooked(own.system, numbers, known, own.experiment.times) > 0
 
 
 def more_modes(estimate: MapEstimate, run: int) -> Plan:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy import cos, exp, pi
 
-from fempde import Design, Domain, Flux, Problem, simulate
+from fempde import Design, Domain, Flux, Prior, Problem, fit, simulate
 
 ROD, K = Domain.box([0, 1]), pi * np.arange(4000)
 SPOT = "exp(-(x - 0.437)^2/2e-6)/sqrt(2e-6*pi)"
@@ -67,3 +67,13 @@ def test_a_narrow_boundary_value_is_seen_to_be_missed():
 
     assert missed(f"20 + t*{SPOT}") > 0.3
     assert missed("20 + t*sin(5*x)") == 0
+
+
+@pytest.mark.slow
+def test_a_fit_refines_until_it_sees_a_narrow_known_sink():
+    problem = Problem(ROD, initial=1, boundary=1, horizon=1)
+    sink = "exp(-(x - 0.437)^2/2e-6)/sqrt(2e-6*pi)"
+    readings = simulate(problem, Design.grid(6, 20, noise=1e-3), D=0.3, absorption=sink)
+    result = fit(problem, readings, prior=Prior(absorption=sink), method="laplace")
+    assert result.trusted
+    assert abs(result.D.mean - 0.3) < 4 * result.D.sd
