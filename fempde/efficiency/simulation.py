@@ -19,6 +19,8 @@ from fempde.runtime.ranks import Comm
 
 # The whitened error's length bounds the bias that it can cause in any estimate, in sd.
 SETTLED = 0.3  # between two levels, of which the finer is kept and is several times closer
+IN_TIME = 1e-3  # the same for the series in time, at the worst
+ROUGH, FINEST = 1e-4, 1e-10  # tolerances in time: to see how large u is, and the least of all
 # A lag is exact for a u that is straight over each step. These keep that within about 1e-5 of u.
 LAG_STEPS, LAG_STEPS_PER_READING, EARLY_LAG_STEPS = 3000, 4, 600
 
@@ -47,11 +49,12 @@ class Simulation:
             pause()
             return solution, solution.readings(blank)
 
+        levels = simulation_ladder(problem.domain)
+        rough, values = read(problem.solution(levels[0], numbers, f, ROUGH, comm))
+        signal = np.abs(values - rough.level).max() * np.linalg.norm(np.ones(len(values)) / sd)
+        tolerance = float(np.clip(IN_TIME / max(signal, 1), FINEST, ROUGH / 100))
         _, (finest, values), change = refine_until_settled(
-            (
-                read(problem.solution(level, numbers, f, 1e-10, comm))
-                for level in simulation_ladder(problem.domain)
-            ),
+            (read(problem.solution(level, numbers, f, tolerance, comm)) for level in levels),
             lambda coarse, fine: float(np.linalg.norm((fine[1] - coarse[1]) / sd)),
             lambda fine, change, _: change < SETTLED and not fine[0].overlooked(blank.times),
         )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fempde.arrays import Array, Indices
-from fempde.bayes.gaussian import Marginal, Quadratic, remainder
+from fempde.bayes.gaussian import Likelihood, Marginal, Quadratic, remainder
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.growth import Bias
 from fempde.model.likelihood import RunLikelihood
@@ -23,6 +23,7 @@ FEWEST_UNKNOWNS = 1500  # below this the full model costs little more
 MOST_PROJECTED = 500_000  # above it the basis takes too much memory
 MOST_INITIAL_MODES = 300
 MOST_RESPONSES = 80
+PAIRS = 4  # of opposite draws, at which it is compared with the full model
 GREATEST_MISS = 0.5  # the sd over draws of the error in the log-likelihood
 
 
@@ -69,25 +70,32 @@ class Surrogate:
         root = scale[:, None] * axes * np.sqrt(np.maximum(strengths, 0))
         return root @ root.T
 
-    def calibrated(self, estimate: MapEstimate, draws: Array) -> "Surrogate":
-        """With the full model's mean gradient over these draws, and so nearly its mean."""
-        tilt = self._misses(estimate, draws)[:, 1:].mean(axis=0)
-        return replace(self, full=replace(self.full, gradient=self.full.gradient + tilt))
+    def calibrated(
+        self, estimate: MapEstimate, draws: Array, full: Array
+    ) -> tuple["Surrogate", Array | None]:
+        """With the full model's mean gradient over some draws, and so nearly its mean. Also the
+        bias that may be left, in sd of each target, or None if it is not to serve.
 
-    def bias(self, estimate: MapEstimate, draws: Array) -> Array | None:
-        """In sd of each target, from the full model at other draws. None if it is not to serve."""
-        misses = self._misses(estimate, draws)
-        if not misses[:, 0].std() < GREATEST_MISS:
-            return None
-        bias = Bias.of(estimate, 0, misses[:, 1:].mean(axis=0))
-        return bias.targets if bias.within(0.5) else None
+        `draws` is by (pair, side, coordinate), and `full` has the value and gradient at each.
+        """
+        misses = full - _at_each(self, draws, estimate)
+        by_pair = misses[..., 1:].mean(axis=1)
+        tilt = by_pair.mean(axis=0)
+        tilted = replace(self, full=replace(self.full, gradient=self.full.gradient + tilt))
+        if not (misses[..., 0] - (draws - estimate.x) @ tilt).std() < GREATEST_MISS:
+            return tilted, None
+        # Each of these varies as much as the mean of the pairs does.
+        errors = [Bias.of(estimate, 0, each) for each in (by_pair - tilt) / np.sqrt(len(draws) - 1)]
+        targets = np.sqrt(np.mean([each.targets**2 for each in errors], axis=0))
+        bias = Bias(targets, float(np.mean([each.overall for each in errors])))
+        return tilted, targets if bias.within(0.4) else None
 
-    def _misses(self, estimate: MapEstimate, draws: Array) -> Array:
-        def miss(x: Array) -> Array:
-            (value, gradient), own = estimate.likelihood.misfit(x), self.misfit(x)
-            return np.r_[value - own[0], gradient - own[1]]
 
-        return np.array(estimate.model.groups.map(miss, draws))
+def _at_each(likelihood: Likelihood, draws: Array, estimate: MapEstimate) -> Array:
+    """The misfit and then its gradient, along the last axis."""
+    flat = draws.reshape(-1, draws.shape[-1])
+    found = estimate.model.groups.map(lambda x: np.r_[likelihood.misfit(x)], flat)
+    return np.reshape(found, (*draws.shape[:-1], -1))
 
 
 def worth_reducing(estimate: MapEstimate, *, many: bool) -> bool:
@@ -104,11 +112,12 @@ def checked_surrogate(
     estimate: MapEstimate, position: Callable[[Array], Array]
 ) -> tuple[Surrogate | None, Array]:
     """A surrogate that agrees with the full model at `position` of some draws, and its bias."""
-    halves = generator(0).standard_normal((2, 4, len(estimate.x))) @ estimate.law.root.T
-    some, others = position(estimate.x + np.hstack([halves, -halves]))
+    steps = generator(0).standard_normal((PAIRS, len(estimate.x))) @ estimate.law.root.T
+    draws = position(estimate.x + np.stack([steps, -steps], axis=1))
+    full = _at_each(estimate.likelihood, draws, estimate)
     while True:
-        surrogate = Surrogate.about(estimate).calibrated(estimate, some)
-        if (bias := surrogate.bias(estimate, others)) is not None:
+        surrogate, bias = Surrogate.about(estimate).calibrated(estimate, draws, full)
+        if bias is not None:
             return surrogate, bias
         pairs = zip(estimate.jacobians, estimate.runs)
         if all(jacobian.source.run.plan == run.plan for jacobian, run in pairs):

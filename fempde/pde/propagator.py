@@ -19,6 +19,10 @@ from fempde.pde.forcing import Forcing
 from fempde.pde.solvers import SolverFailure
 from fempde.pde.system import System
 
+# Up to this many dofs, as on most rods, Z is a dense matrix and the recurrence one compiled loop.
+# A call for each solve would cost several times the arithmetic.
+MOST_DENSE = 128
+
 
 class FlowTooFast(SolverFailure, InputError):
     """The recurrence's vectors grew so much that the series cannot be trusted."""
@@ -43,6 +47,10 @@ class Propagator:
         self.entries *= self.tau
         self.entries += system.mass
         self.solve = system.factorise(self.entries)
+        self._dense: Array | None = None  # Z, for vectors that are rows
+        if 0 < system.size <= MOST_DENSE and system.comm.size == 1:
+            step = self.solve(system.weigh(np.eye(system.size)))
+            self._dense = np.ascontiguousarray(step)
 
     def start(self, initial: Array, values: Array, loads: Array) -> Array:
         """v_0: the initial state, and one implicit step under each boundary value and load."""
@@ -60,6 +68,14 @@ class Propagator:
         """v_j by (term, vector, dof). `steps` receives each Z v_j; `less(j)` comes off its load."""
         vectors = np.empty((self.terms, *start.shape))
         vectors[0] = start
+        if self._dense is not None and less is None:
+            _expand(
+                self._dense,
+                self._shrink,
+                vectors,
+                np.empty_like(vectors) if steps is None else steps,
+            )
+            return vectors
         for j in range(self.terms - 1):
             loads = self.system.weigh(vectors[j])
             if less is not None:
@@ -79,6 +95,12 @@ class Propagator:
         Returns the gradient in the start vectors and the multiplier of each step's equation.
         """
         ahead, current = np.zeros_like(sources[0]), sources[-1].copy()
+        if self._dense is not None:
+            sources = np.ascontiguousarray(sources)
+            current = _contract(self._dense.T.copy(), self._shrink, current, ahead, sources)
+            loads = sources[:-1].reshape(-1, self.system.size)
+            loads[:] = self.solve(loads, True)
+            return current, sources
         for j in range(self.terms - 2, -1, -1):
             a, b = (4.0, 2.0) if j else (2.0, 1.0)
             multiplier = self.solve(a * self._shrink * current, True)
@@ -181,3 +203,33 @@ def _step_back(
         for i in range(source.shape[1]):
             ahead[k, i] = source[k, i] + pushed[k, i] - b * current[k, i] - ahead[k, i]
             source[k, i] = multiplier[k, i]
+
+
+@njit(cache=True, fastmath=True)
+def _product(block: Array, matrix: Array, out: Array) -> None:
+    out[:] = 0
+    for k in range(len(block)):
+        for i in range(len(matrix)):
+            for m in range(len(matrix)):
+                out[k, m] += block[k, i] * matrix[i, m]
+
+
+@njit(cache=True)
+def _expand(dense: Array, shrink: float, vectors: Array, steps: Array) -> None:
+    for j in range(len(vectors) - 1):
+        a, b, c = (4.0, 2.0, 1.0) if j else (2.0, 1.0, 0.0)
+        _product(vectors[j], dense, steps[j])
+        _combine(a * shrink, steps[j], b, vectors[j], c, vectors[max(j - 1, 0)], vectors[j + 1])
+
+
+@njit(cache=True)
+def _contract(dense: Array, shrink: float, current: Array, ahead: Array, sources: Array) -> Array:
+    """Each source gives way to the load whose solution is that step's multiplier."""
+    pushed = np.empty_like(current)
+    for j in range(len(sources) - 2, -1, -1):
+        a, b = (4.0, 2.0) if j else (2.0, 1.0)
+        loads = a * shrink * current
+        _product(loads, dense, pushed)
+        _step_back(b, loads, pushed, current, ahead, sources[j])
+        ahead, current = current, ahead
+    return current

@@ -18,10 +18,14 @@ FINE = Problem(
 @pytest.fixture
 def verdicts(monkeypatch):
     """What each check of a surrogate against the full model found."""
-    found, check = [], surrogate.Surrogate.bias
-    monkeypatch.setattr(
-        surrogate.Surrogate, "bias", lambda *given: found.append(check(*given)) or found[-1]
-    )
+    found, check = [], surrogate.Surrogate.calibrated
+
+    def noted(*given):
+        tilted, bias = check(*given)
+        found.append(bias)
+        return tilted, bias
+
+    monkeypatch.setattr(surrogate.Surrogate, "calibrated", noted)
     return found
 
 
