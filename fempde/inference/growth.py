@@ -56,7 +56,8 @@ def discretisation(estimate: MapEstimate, run: int) -> tuple[Plan, Bias]:
     plan, domain = estimate.runs[run].plan, estimate.runs[run].experiment.domain
     exact_in_time = replace(plan, digits=min(plan.digits + 2.5, MOST_DIGITS + 1))
     in_time = Bias.against(estimate, run, exact_in_time)
-    bias = Bias.against(estimate, run, replace(exact_in_time, level=plan.level.reference(domain)))
+    finer = plan if in_time.within(0.1) else exact_in_time  # more terms cost most on the finer mesh
+    bias = Bias.against(estimate, run, replace(finer, level=plan.level.reference(domain)))
     if _overlooks(estimate, run):  # the finer mesh may miss it too
         bias = replace(bias, overall=np.inf)
     if not in_time.within(0.4) and plan.digits < MOST_DIGITS:

@@ -41,7 +41,7 @@ class Level:
         if both.size(domain) <= MOST_UNKNOWNS[domain.dimension] / 3:
             return both
         higher = replace(self, degree=degree)
-        if higher.size(domain) <= 2 * MOST_UNKNOWNS[domain.dimension]:
+        if higher.size(domain) <= MOST_UNKNOWNS[domain.dimension] / 3:
             return higher
         return replace(self, degree=self.degree + 1)
 
