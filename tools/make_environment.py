@@ -51,6 +51,8 @@ def main(prefix: Path, stamp: str) -> None:
             asyncio.run(install_packages(prefix))
         python = str(prefix / "bin" / "python")
         pip_install(python, "--no-deps", "--no-build-isolation", "--editable", str(ROOT))
+        # pip compiles what it installs, but not an editable package, and Python may be told not to.
+        subprocess.run([python, "-m", "compileall", "-qq", str(ROOT / "fempde")], check=False)
         record.write_text(stamp)
 
 
