@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from fempde.pde.equation import Transfer as Transfer
     from fempde.results.stored import load as load
     from fempde.runtime.job import Job as Job
+    from fempde.workflows.design import design as design
     from fempde.workflows.fit import fit as fit
     from fempde.workflows.information import information as information
     from fempde.workflows.posterior import Posterior as Posterior
@@ -45,6 +46,7 @@ _HOMES = {
     "Series": "inputs.series",
     "Stopped": "errors",
     "Transfer": "pde.equation",
+    "design": "workflows.design",
     "fit": "workflows.fit",
     "information": "workflows.information",
     "load": "results.stored",

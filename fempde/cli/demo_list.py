@@ -46,6 +46,7 @@ DEMOS = (
         "study contraction",
         "--replicates 8 --n 1e4 --n 1e6 --n 1e8 --method laplace",
     ),
+    Demo("design", "the best places for nine sensors around a hot spot", "design", "--sensors 9"),
     Demo("spde-path", "a stochastic heat equation with two stable states", "spde simulate", ""),
     Demo(
         "spde-diffusivity",

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from fempde import __version__
-from fempde.cli import demos, forward, inference, spde
+from fempde.cli import demos, design, forward, inference, spde
 from fempde.cli.ranks import Ranks, discard
 from fempde.cli.runner import COMMAND_LINE, Status
 from fempde.errors import InputError, Stopped
@@ -25,6 +25,7 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, no_args_is_help=T
 app.add_typer(demos.app)
 app.add_typer(forward.app)
 app.add_typer(inference.app)
+app.add_typer(design.app)
 app.add_typer(spde.app, name="spde")
 
 

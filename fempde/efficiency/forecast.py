@@ -10,7 +10,9 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_banded
 
-from fempde.arrays import Array, Mask
+from fempde.arrays import Array, Indices, Mask
+from fempde.bayes.gaussian import Gaussian
+from fempde.bayes.priors import BlockPrior
 from fempde.bayes.scales import integrate, scaled_blocks
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.first_look import first_look
@@ -25,8 +27,11 @@ from fempde.model.noise import Noise
 from fempde.model.prior import Prior
 from fempde.model.priors import laws_of
 from fempde.model.problem import Problem
-from fempde.runtime.ranks import Groups
+from fempde.efficiency.simulation import Simulation
+from fempde.pde.fields import FieldLike
+from fempde.runtime.ranks import Comm, Groups
 
+ROUGH = 5.0  # the simulation's tolerance. An error of a few sd moves the mode, but not its width
 NOISE_DRAWS = 6  # over which the sd is averaged where a fit learns the sensors' errors
 
 
@@ -36,9 +41,23 @@ class Planned(Experiment):
     def __init__(self, problem: Problem, exact: Observations, prior: Prior, design: Design) -> None:
         if design.relative_noise:
             exact = replace(exact, sd=design.sd_of(exact), noise=None)
-        if isinstance(prior.diffusivity, float):
+        if isinstance(prior.diffusivity, float) and len(problem.equation.names) == 1:
             prior = replace(prior, theta=None, D=None)
         super().__init__(problem, exact, prior, design)
+
+    @staticmethod
+    def at_truth(
+        problem: Problem,
+        design: Design,
+        prior: Prior,
+        *,
+        truth: Problem,
+        numbers: Array,
+        absorption: FieldLike,
+        comm: Comm,
+    ) -> "Planned":
+        rough = Simulation.of(truth, design, numbers, absorption, comm, tolerance=ROUGH)
+        return Planned(problem, rough.exact, prior, design)
 
     def stated_sd(self, key: str) -> float | None:
         stated = getattr(self.design, key)
@@ -70,7 +89,8 @@ def forecast(estimate: MapEstimate) -> tuple[dict[str, Forecast], list[str]]:
         return estimate.without(held, estimate.x).sd(np.cumsum(~held)[model.watched] - 1)
 
     sd, known = sd_holding(exact), sd_holding(exact | model.mask(0, run.places["absorption"]))
-    table = np.transpose([sd, known, np.maximum(_typical_sd(estimate), sd)])
+    typical = typical_sd(estimate.law, model.prior, estimate.hyper, model.watched)
+    table = np.transpose([sd, known, np.maximum(typical, sd)])
     found = {
         target.name: Forecast(*(row * target.number.derivative(estimate.x[target.index])).tolist())
         for target, row in zip(model.targets, table)
@@ -85,19 +105,21 @@ def rehearsed(experiment: Planned, groups: Groups, pause: Pause = lambda: None) 
     return search([experiment], laws, groups, first, pause=pause)[1]
 
 
-def _typical_sd(estimate: MapEstimate) -> Array:
-    """Readings without noise speak too clearly for small scales. Noise would move the posterior's
+def typical_sd(posterior: Gaussian, prior: BlockPrior, hyper: Array, targets: Indices) -> Array:
+    """With the scales of the sensors' errors integrated out.
+
+    Readings without noise speak too clearly for small scales. Noise would move the posterior's
     mean by a normal vector of covariance C - C V^-1 C, where V is the prior's.
     """
-    blocks, indices = scaled_blocks(estimate.model.prior, estimate.hyper)
-    indices = np.r_[indices, estimate.model.watched]
-    columns = estimate.law.columns(indices)
+    blocks, indices = scaled_blocks(prior, hyper)
+    indices = np.r_[indices, targets]
+    columns = posterior.columns(indices)
     covariance, unit = columns[indices], np.sqrt(np.diagonal(columns[indices]))
-    scatter = (covariance - columns.T / estimate.variance @ columns) / np.outer(unit, unit)
+    scatter = (covariance - columns.T / prior.variance(hyper) @ columns) / np.outer(unit, unit)
     squares, axes = np.linalg.eigh(scatter)
     root = unit[:, None] * (axes * np.sqrt(np.maximum(squares, 0))) @ axes.T
     shifts = np.random.default_rng(0).standard_normal((NOISE_DRAWS, len(root))) @ root.T
-    means = estimate.law.mean[indices] + shifts
+    means = posterior.mean[indices] + shifts
     found = [integrate(mean, covariance, list(blocks.values())).variance for mean in means]
     return np.sqrt(found).mean(axis=0)
 

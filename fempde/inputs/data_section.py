@@ -91,9 +91,11 @@ def _overlap(cell: Mask, source: Path, mask: Image) -> Mask:
 
 
 def _sensors(value: Any) -> int | tuple[tuple[float, ...], ...]:
-    if not isinstance(value, list):
-        return fields.count(value)
-    positions = tuple(map(fields.position, value))
+    return _places(value) if isinstance(value, list) else fields.count(value)
+
+
+def _places(value: Any) -> tuple[tuple[float, ...], ...]:
+    positions = tuple(map(fields.position, value if isinstance(value, list) else ()))
     if len(set(map(len, positions))) != 1:
         raise ValueError("must list positions, all of the same dimension.")
     return positions
@@ -121,12 +123,18 @@ class DesignSection(Section):
     shared_sd: SizeOrZero = 0.0
     shared_correlation: Annotated[NotNegative, Field(lt=1)] = 0.0
     relative_noise: SizeOrZero = 0.0
+    # Where `fempde design` may put sensors:
+    boundary: str | int | None = None
+    candidates: Annotated[tuple[tuple[float, ...], ...] | None, PlainValidator(_places)] = None
+    spacing: SizeOrZero | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self.require_one_of("n", "points", "sensors")
-        if (self.sensors is None) != (self.times is None):
+        if self.sensors is not None and self.times is None:
             raise ValueError("sensors and times go together.")
+        self.require_one_of("n", "points", "sensors" if self.sensors or not self.times else "times")
+        if self.boundary is not None and self.candidates is not None:
+            raise ValueError("give a boundary or candidates, not both.")
         if self.n is None and self.noise is None:
             raise ValueError("noise is missing: the sd of one reading.")
         if self.n is not None and (others := sorted(self.model_fields_set - {"n"})):

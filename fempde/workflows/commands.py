@@ -100,6 +100,22 @@ def information(file: ProblemFile, domain: Domain, job: Job) -> Result:
     )
 
 
+def design(file: ProblemFile, domain: Domain, job: Job, **options: Any) -> Result:
+    from fempde.workflows.design import design
+
+    section = file.design
+    assert section is not None
+    return design(
+        from_file.problem_of(file, domain),
+        **{key: getattr(section, key) for key in section.model_fields_set - {"sensors"}},
+        **from_file.truth_of(file),
+        truth=from_file.true_problem_of(file, domain),
+        prior=from_file.prior_of(file),
+        job=job,
+        **options,
+    )
+
+
 def study(
     kind: str, file: ProblemFile, domain: Domain, job: Job, *, n: Sequence[float], **options: Any
 ) -> Result:

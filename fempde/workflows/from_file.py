@@ -26,7 +26,7 @@ from fempde.workflows.rows import rows_of
 from fempde.workflows.simulate import simulate
 
 FRAMES = 21
-_PLACES_AND_TIMES = {"points", "sensors", "times"}
+_PLACES_AND_TIMES = {"points", "sensors", "times", "boundary", "candidates", "spacing"}
 
 
 def domain_of(section: DomainSection) -> Domain:
@@ -116,7 +116,8 @@ def design_of(file: ProblemFile) -> Design:
     if design.points is not None:
         rows = rows_of(file, design.points)
         return Design.readings(rows.times, rows.points, describe=rows.describe, **noise)
-    assert design.sensors is not None and design.times is not None
+    if design.sensors is None or design.times is None:
+        raise InputError("[design] needs `sensors`. `fempde design` chooses places for them.")
     return Design.grid(design.sensors, design.times, **noise)
 
 
@@ -166,8 +167,10 @@ def _last_time(file: ProblemFile, table: Points | None) -> float:
         return float(table.times.max())
     if file.data is not None and file.data.file.exists():
         return float(file.readings().times.max())
-    if file.design is not None and isinstance(times := design_of(file).times, np.ndarray):
-        return float(times.max())
+    if file.design is not None and isinstance(file.design.times, tuple):
+        return max(file.design.times)
+    if file.design is not None and file.design.points is not None:
+        return float(rows_of(file, file.design.points).times.max())
     raise InputError("[equation] needs a horizon: the time up to which to solve.")
 
 

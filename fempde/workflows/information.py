@@ -13,7 +13,6 @@ from fempde.pde.fields import FieldLike, as_field
 from fempde.results.information import InformationResult
 from fempde.runtime.job import Job
 from fempde.runtime.ranks import Comm
-from fempde.workflows.simulate import noiseless
 
 NOTABLY_WIDER = 1.1  # a default fit's sd over the design's own, from which a note says so
 
@@ -55,8 +54,9 @@ def information(
         doubts, forecasts = found.doubts(prior.form), dict[str, Forecast]()
         if design is not None and design.n is None:
             job.report("Judging the design")
-            exact = noiseless(source, design, numbers, f, job.groups.within)
-            planned = Planned(problem, exact, prior, design)
+            planned = Planned.at_truth(
+                problem, design, prior, truth=source, numbers=numbers, absorption=f, comm=job.groups.within
+            )
             forecasts, doubted = forecast(rehearsed(planned, job.groups))
             # A mean and an sd for one unknown may rescue what no readings can separate.
             doubts = (doubts or doubted) if doubted or len(values) == 1 else []
