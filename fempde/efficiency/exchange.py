@@ -15,7 +15,9 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from fempde.arrays import Array, Mask
 
-type Freeing = Callable[[Array], Array]  # d from the target's covariances, each by (..., coordinate)
+type Freeing = Callable[
+    [Array], Array
+]  # d from the target's covariances, each by (..., coordinate)
 
 MOST_PASSES = 4
 SMALL_GAIN = 0.02  # the share of the variance under which a pass of exchanges is the last
@@ -56,7 +58,9 @@ class _Layout:
     def variances(self, target: int, freeing: Freeing) -> Array:
         """With each candidate added."""
         inverses, column = np.linalg.inv(self.spreads), self.covariance[target]
-        columns = column - np.vecmat(np.matvec(inverses, self.rows @ column), self.rows) @ self.covariance
+        columns = (
+            column - np.vecmat(np.matvec(inverses, self.rows @ column), self.rows) @ self.covariance
+        )
         d = freeing(columns)
         moved = d @ self.covariance
         seen = np.matvec(self.rows, moved)

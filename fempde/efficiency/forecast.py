@@ -14,6 +14,7 @@ from fempde.arrays import Array, Indices, Mask
 from fempde.bayes.gaussian import Gaussian
 from fempde.bayes.priors import BlockPrior
 from fempde.bayes.scales import integrate, scaled_blocks
+from fempde.efficiency.simulation import Simulation
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.first_look import first_look
 from fempde.inference.identifiability import identifiability
@@ -27,7 +28,6 @@ from fempde.model.noise import Noise
 from fempde.model.prior import Prior
 from fempde.model.priors import laws_of
 from fempde.model.problem import Problem
-from fempde.efficiency.simulation import Simulation
 from fempde.pde.fields import FieldLike
 from fempde.runtime.ranks import Comm, Groups
 

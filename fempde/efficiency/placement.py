@@ -1,6 +1,6 @@
 """Where sensors should go, from one Jacobian over all the candidates.
 
-A layout that is best for ideal sensors under the plain prior on f is a trap: it leans on that prior,
+A layout that suits ideal sensors under the plain prior on f is a trap: it leans on that prior,
 which a fit frees, and it sits on steep slopes, where a fit that learns the positions loses most. So
 layouts are proposed with more and less caution, and each is scored as a fit would treat it.
 """
@@ -21,7 +21,13 @@ from fempde.model.experiment import Experiment
 from fempde.model.instrument import instrument
 from fempde.model.likelihood import RunLikelihood
 
-CAUTIONS = (0.0, 0.03, 0.1, 0.3, 1.0)  # shares of the sd that a fit allows the errors that it learns
+CAUTIONS = (
+    0.0,
+    0.03,
+    0.1,
+    0.3,
+    1.0,
+)  # shares of the sd that a fit allows the errors that it learns
 # A prior is taken as no wider than this many of the survey's posterior sd. That changes no layout,
 # and keeps the updates well conditioned.
 WIDEST = 300.0

@@ -38,7 +38,7 @@ def layouts(
         ax = stage(ax, candidates[:, axes], ("xyz"[axes[0]], "xyz"[axes[1]]), box=canvas.BESIDE_BAR)
         order = np.argsort(sensitivity)  # along the line of sight, the greatest is on top
         tints = colour_bar(ax, np.array([0, 1.0]), label, "Blues").to_rgba(sensitivity[order])
-        size = min(2.4e4 / len(np.unique(candidates[:, axes], axis=0)), 150)
+        size = min(2.9e4 / len(np.unique(candidates[:, axes], axis=0)), 150)
         x, y = candidates[order][:, axes].T
         ax.scatter(x, y, size, tints, marker="s", linewidths=0)
         shown = [tuple(each[:, axes].T) for each in sensors.values()]

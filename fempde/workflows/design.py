@@ -94,7 +94,9 @@ def design(
 
         def planned(plan: Design) -> Planned:
             comm = job.groups.within
-            return Planned.at_truth(problem, plan, prior, truth=source, numbers=numbers, absorption=f, comm=comm)
+            return Planned.at_truth(
+                problem, plan, prior, truth=source, numbers=numbers, absorption=f, comm=comm
+            )
 
         def judged(layout: Array) -> tuple[dict[str, Forecast], list[str]]:
             return forecast(rehearsed(planned(replace(everywhere, sensors=layout)), job.groups))

@@ -55,7 +55,13 @@ def information(
         if design is not None and design.n is None:
             job.report("Judging the design")
             planned = Planned.at_truth(
-                problem, design, prior, truth=source, numbers=numbers, absorption=f, comm=job.groups.within
+                problem,
+                design,
+                prior,
+                truth=source,
+                numbers=numbers,
+                absorption=f,
+                comm=job.groups.within,
             )
             forecasts, doubted = forecast(rehearsed(planned, job.groups))
             # A mean and an sd for one unknown may rescue what no readings can separate.

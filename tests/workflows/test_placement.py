@@ -36,6 +36,7 @@ def test_no_exchange_improves_on_the_chosen_rows_by_dense_algebra(freedom):
     assert variance(chosen) <= min(map(variance, near))
 
 
+@pytest.mark.slow
 def test_a_layout_halves_the_sd_of_a_grid_as_information_confirms():
     found = fempde.design(SPOT, 6, 40, noise=0.02, spacing=0.03, **TRUTH)
     designs = Design.grid(found.sensors, 40, noise=0.02), Design.grid(6, 40, noise=0.02)
@@ -66,7 +67,7 @@ def test_candidates_and_their_grid_lie_where_they_should():
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"boundary": "lft"}, "Did you mean 'left'"),
+        ({"boundary": "lft"}, 'Did you mean "left"'),
         ({"boundary": "left"}, "there are 1"),
         ({"candidates": [0.1, 0.2, 3]}, "candidate 3.* outside"),
         ({"target": "d"}, "Did you mean 'D'"),
