@@ -56,7 +56,8 @@ class Drawer:
         self.widening = saved["widening"] if saved else widening(estimate)
         self._bends = _bends(estimate)
         self._guide: Guide | None = None
-        self._aim_at(estimate.likelihood)
+        self._full = estimate.likelihood.condensed(estimate.x) if many else estimate.likelihood
+        self._aim_at(self._full)
         self._surrogate: Surrogate | None = None
         self._bias = saved["bias"] if saved else 0 * estimate.sd
         if saved and saved["correction"] is not None:
@@ -64,7 +65,7 @@ class Drawer:
             self._surrogate = Surrogate.about(estimate, *parts)
         elif not saved and worth_reducing(estimate, many=many):
             self._surrogate, self._bias = checked_surrogate(estimate, self.position)
-        self._aim_at(self._surrogate or estimate.likelihood)
+        self._aim_at(self._surrogate or self._full)
 
     def mixture(self, seed: int) -> tuple[Mixture, int]:
         """About the posterior's mean. Also counts the gradients used."""
@@ -153,7 +154,7 @@ class Drawer:
 
     def _calibrated(self, seed: int) -> Guide:
         """A guide that has the true misfit's mean gradient over some draws."""
-        estimate, exact = self.estimate, self._surrogate or self.estimate.likelihood
+        estimate, exact = self.estimate, self._surrogate or self._full
         guide = Guide(estimate.quadratic, [*self._bends.values()])
         marginal = Marginal.of(exact.linear, estimate.variance)
         noise = generator(seed, 3).standard_normal((CALIBRATING_PAIRS, len(estimate.x)))

@@ -88,7 +88,9 @@ class MapEstimate:
             frozen = [each.source.frozen for each in given]
         for r, (run, own) in enumerate(zip(model.runs, model.indices)):
             point, hiding = frozen[r] if frozen else (x[own], {})
-            part = RunLikelihood.at(run, point, noises[r], like.parts[r] if like else None)
+            similar = like.parts[r] if like else None
+            similar = given[r].source if given and run.plan.pieces else similar
+            part = RunLikelihood.at(run, point, noises[r], similar)
             jacobians.append(given[r] if given else Jacobian.of(part, variance[own], hiding, pause))
             parts.append(part.with_columns_of(given[r].source) if given else jacobians[r].source)
         likelihood = JointLikelihood(model, parts)

@@ -19,10 +19,9 @@ from fempde.model.noise import Noise
 from fempde.model.plan import (
     FIRST_MODES,
     FIRST_SHAPES,
-    MOST_BOUNDARY_COEFFICIENTS,
     Plan,
     first_digits,
-    first_waves,
+    with_boundary,
     with_margin,
 )
 from fempde.model.priors import Laws, link
@@ -88,16 +87,17 @@ def _first_plan(experiment: Experiment) -> Plan:
     inferred = sum(len(each.facets(domain.mesh())) for each in equation.of_kind("inferred"))
     shapes = min(FIRST_SHAPES[domain.dimension], inferred)
     constant = prior.kind == "learned" and prior.form != "known"
-    return Plan(
+    plan = Plan(
         level=ladder(domain)[0],
         digits=first_digits(experiment),
         modes=1 if constant else _first_modes(experiment),
         initial_modes=FIRST_MODES[domain.dimension] * (equation.initial is None),
         shapes=shapes,
-        waves=min(first_waves(experiment), MOST_BOUNDARY_COEFFICIENTS // shapes) if shapes else 0,
+        waves=0,
         rate=1 / experiment.duration,
         first_look=True,
     )
+    return with_boundary(plan, experiment)
 
 
 def _scan(

@@ -89,6 +89,8 @@ def fitted_instrument(estimate: MapEstimate) -> dict[str, Any]:
     raw, time = experiment.raw, noise.correlation_time
     stated = raw.noise if raw.sd is None else float(np.sqrt(np.mean(raw.sd**2)))
     shared_sd, steps = np.r_[hyper[run.prior.hyper_places.get("shared errors", slice(0))], 0, 0][:2]
+    if record := estimate.likelihood.parts[0].record:
+        shared_sd, steps = np.multiply(record.shared, [noise.sd, 1])
     return {
         "fitted": fitted - offsets[readings.sensor_index],
         "offsets": offsets,

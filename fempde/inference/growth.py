@@ -29,9 +29,9 @@ class Bias:
     def against(estimate: MapEstimate, run: int, plan: Plan) -> "Bias":
         parts, at = list(estimate.likelihood.parts), estimate.quadratic
         own = parts[run]
-        parts[run] = RunLikelihood.at(own.run.under(plan), own.point, own.noise).with_columns_of(
-            own
-        )
+        parts[run] = RunLikelihood.at(
+            own.run.under(plan), own.point, own.noise, own
+        ).with_columns_of(own)
         value, gradient = replace(estimate.likelihood, parts=parts).misfit(estimate.x)
         return Bias.of(estimate, value - at.value, gradient - at.gradient)
 
@@ -100,7 +100,7 @@ def more_modes(estimate: MapEstimate, run: int) -> Plan:
     fits = 1.5 * plan.shapes * plan.waves <= room
     if "the boundary in space" in tails and fits and matter("the boundary in space"):
         plan = replace(plan, shapes=round(1.5 * plan.shapes))
-    if plan.shapes:
+    if plan.waves:
         waves = min(round(1.5 * plan.waves), most_waves(experiment), room // plan.shapes)
         if waves > 1.1 * plan.waves and _last_waves_carry_signal(estimate, run):
             plan = replace(plan, waves=waves)

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 
 from fempde.arrays import Array, Indices
 from fempde.inference.estimate import MapEstimate
+from fempde.model.compression import Statistic
 from fempde.model.likelihood import RunLikelihood
 from fempde.results.findings import PointwiseLikelihood
 
@@ -58,27 +59,39 @@ def _of_run(estimate: MapEstimate, run: int, steps: Array, most: int) -> tuple[A
             [start + _dealt(int(n), k) for start, n, k in zip(first, counts, shares.tolist())]
         )
     squares = np.zeros((block.max() + 1, len(steps)))
-    now, then = _Series(part), _Series(jacobian.source)
     shown = part.statistic.predict(part.coefficients(estimate.own(run))[None])[0]
     misfit = shown - part.statistic.values
-
-    for sensor, change in _changes(jacobian.rows, then, steps):
-        if whole:  # sums of squares survive the compression
-            left = misfit[now.rows[sensor]]
-            moved = np.square(estimate.residuals[run][then.rows[sensor], None] + change).sum(axis=0)
-            still = np.square(estimate.residuals[run][then.rows[sensor]]).sum()
-            squares[first[sensor]] += moved - still + left @ left + now.rest(sensor)
-            continue
-        series = np.column_stack([now.residual(sensor, misfit), then.basis(sensor)])
-        dealt, size = _dealt(len(series), shares[sensor]), series.shape[1]
-        series, starts = series[np.argsort(dealt)], np.r_[0, np.cumsum(np.bincount(dealt))[:-1]]
-        if len(series) > 2 * size * len(starts):  # a triangle has the same sums of squares
-            series = np.vstack(
-                [np.linalg.qr(own, mode="r") for own in np.split(series, starts[1:])]
+    if part.record:  # each row is one reading's innovation
+        pieces = block[part.record.order]
+        for piece, rows in enumerate(
+            np.split(np.argsort(pieces), np.cumsum(np.bincount(pieces))[:-1])
+        ):
+            series = np.linalg.qr(np.column_stack([misfit[rows], jacobian.rows[:, rows].T]), "r")
+            residuals = series[:, 1:].astype(np.float32) @ steps.T + series[:, :1]
+            squares[piece] = np.square(residuals).sum(axis=0)
+    else:
+        now, then = _Series(part), _Series(jacobian.source)
+        for sensor, change in _changes(jacobian.rows, then, steps):
+            if whole:  # sums of squares survive the compression
+                left = misfit[now.rows[sensor]]
+                moved = np.square(estimate.residuals[run][then.rows[sensor], None] + change).sum(
+                    axis=0
+                )
+                still = np.square(estimate.residuals[run][then.rows[sensor]]).sum()
+                squares[first[sensor]] += moved - still + left @ left + now.rest(sensor)
+                continue
+            series = np.column_stack([now.residual(sensor, misfit), then.basis(sensor)])
+            dealt, size = _dealt(len(series), shares[sensor]), series.shape[1]
+            series, starts = series[np.argsort(dealt)], np.r_[0, np.cumsum(np.bincount(dealt))[:-1]]
+            if len(series) > 2 * size * len(starts):  # a triangle has the same sums of squares
+                series = np.vstack(
+                    [np.linalg.qr(own, mode="r") for own in np.split(series, starts[1:])]
+                )
+                starts = size * np.arange(len(starts))
+            residuals = series[:, 1:].astype(np.float32) @ change + series[:, :1].astype(np.float32)
+            squares[first[sensor] : first[sensor] + len(starts)] = np.add.reduceat(
+                residuals**2, starts
             )
-            starts = size * np.arange(len(starts))
-        residuals = series[:, 1:].astype(np.float32) @ change + series[:, :1].astype(np.float32)
-        squares[first[sensor] : first[sensor] + len(starts)] = np.add.reduceat(residuals**2, starts)
     if not whole:
         merged = _dealt(len(squares), max(len(squares) // PIECES_A_BLOCK, FEWEST_BLOCKS))
         block = merged[block]
@@ -101,6 +114,7 @@ class _Series:
     """Each sensor's compressed rows, and the way back from them to its whitened readings."""
 
     def __init__(self, part: RunLikelihood) -> None:
+        assert isinstance(part.plain, Statistic)
         self._vectors, self._time = part.run.basis.vectors, part.noise.correlation_time
         sensor_of_row, sensors = part.plain.sensor_of_row, np.arange(part.plain.sensors)
         ends = np.cumsum(np.bincount(sensor_of_row))[:-1]

@@ -10,7 +10,9 @@ from scipy.special import chdtri
 from fempde.arrays import Array
 from fempde.bayes.priors import Block
 from fempde.inference import noise_shapes
+from fempde.inference.components import scored_noise
 from fempde.inference.estimate import MapEstimate
+from fempde.model.compression import Statistic
 from fempde.model.instrument import frame_basis
 from fempde.model.likelihood import RunLikelihood
 from fempde.model.noise import Noise
@@ -38,6 +40,7 @@ class Residuals:
     def of(estimate: MapEstimate, run: int, directions: Array | None = None) -> "Residuals":
         """`directions` of the model's coordinates take the place of the probes."""
         part, own = estimate.likelihood.parts[run], estimate.model.indices[run]
+        probing = directions is None
         if directions is None:
             signs = np.random.default_rng(0).choice([-1, 1], (PROBES, len(estimate.x)))
             directions = signs / np.sqrt(PROBES) @ estimate.law.root.T
@@ -45,7 +48,7 @@ class Residuals:
             [part.coefficients(estimate.x[own])[None], part.tangent(directions[:, own])]
         )
         scales, values = _take_off_sensor_effects(part, both)
-        panels = [each.panel for each in part.plain.parts]
+        panels = part.plain.panels
         series = np.empty((len(both), len(part.run.experiment.readings)))
         fitted = np.empty(series.shape[1])
         for panel in panels:
@@ -53,6 +56,8 @@ class Residuals:
             fitted[panel.readings] = own_series[0]
             own_series[0] = panel.values - own_series[0]
             series[:, panel.readings] = own_series
+        if part.record:
+            fitted += part.record.keep_own_noise(series, part.noise.sd * probing)
         return Residuals(panels, fitted, series, scales, values)
 
     def whitened(self, correlation_time: float) -> Array:
@@ -83,6 +88,7 @@ def reduced_chi_square(estimate: MapEstimate, run: int) -> tuple[float, float]:
         residual = part.residual(x, part.evaluate(x))
         squares = (residual @ residual + part.statistic.rest) / part.noise.sd**2
     free = len(part.run.experiment.readings) - estimate.fitted_numbers(run)
+    free -= part.record.absorbed if part.record else 0
     return squares / max(free, 1), free
 
 
@@ -91,15 +97,16 @@ def reshaped_noise(estimate: MapEstimate, run: int, damp: Callable[[Array, Array
     part = estimate.likelihood.parts[run]
     noise, experiment, first_look = part.noise, part.run.experiment, part.run.plan.first_look
     learns = experiment.learns_noise and not first_look
+    further = scored_noise(part, estimate.own(run))
     if not (learns or part.run.in_noise or "frame gains" in part.columns):
-        return noise
+        return replace(noise, **further) if further else noise
     found, changes = Residuals.of(estimate, run), dict[str, Any]()
     if "frame gains" in part.columns and (gains := _frame_gains(estimate, run, found)) is not None:
         changes["frame_gains"] = gains
     sd = noise.sd
     if learns and noise.sd > 3 * experiment.least_noise:
         changes |= noise_shapes.profile_and_discounts(experiment, noise, found.fitted, found.copies)
-        if experiment.has_series:
+        if experiment.has_series and not part.record:
             series = [found.copies[:, panel.readings] for panel in found.panels]
             time = noise_shapes.correlation_time(found.panels, series, experiment.span)
             logs = np.log1p(np.array([[noise.correlation_time], [time]]) / experiment.step)
@@ -113,7 +120,8 @@ def reshaped_noise(estimate: MapEstimate, run: int, damp: Callable[[Array, Array
             sd = float(np.sqrt(np.square(found.copies / (1 if own is None else own)).sum(0).mean()))
     if _weights_differ(part, found.sensor_scales):
         changes["sensor_scales"] = found.sensor_scales
-    return replace(noise, sd=sd, **changes) if changes else noise
+    changes |= further
+    return replace(replace(noise, sd=sd), **changes) if changes else noise
 
 
 def shares_errors(estimate: MapEstimate, run: int) -> bool:
@@ -121,7 +129,7 @@ def shares_errors(estimate: MapEstimate, run: int) -> bool:
     own, noise = estimate.runs[run], estimate.noises[run]
     experiment = own.experiment
     several = experiment.has_series and len(experiment.readings.sensors) > 1
-    ruled_out = experiment.raw.n or experiment.raw.camera or experiment.design
+    ruled_out = experiment.raw.n or experiment.raw.camera or experiment.design or own.plan.pieces
     exact = experiment.learns_noise and noise.sd < 3 * experiment.least_noise
     if not several or ruled_out or exact or "shared errors" in own.plan.included:
         return False
@@ -165,7 +173,7 @@ def _take_off_sensor_effects(
     Those are the fit's and then the probes'. Returns the scales and the fitted effects.
     """
     effects, plain, sd = part.run.in_noise, part.plain, part.noise.sd
-    if not effects:
+    if not effects or not isinstance(plain, Statistic):
         return {}, {}
     columns = [
         part.columns[each.name] if each.name in part.columns else each.columns(part.anchor)

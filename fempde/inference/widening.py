@@ -6,7 +6,10 @@ from scipy.special import chdtri
 from fempde.arrays import Array, Indices
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.residuals import Residuals
-from fempde.model.run import FEW_SENSORS
+from fempde.model.compression import Statistic
+from fempde.model.plan import FEW_SENSORS
+from fempde.model.spline import BUMP_AREA
+from fempde.pde.boundary_modes import HeldResponse
 
 SUDDEN = 10  # times the typical surprise in a step of g
 PARTS_OF_RECORD = 10
@@ -33,27 +36,44 @@ def _timing(estimate: MapEstimate, run: int) -> Array | float:
     """
     own, jacobian = estimate.runs[run], estimate.jacobians[run]
     source, experiment = jacobian.source, own.experiment
-    if source.forward.boundary is None or not experiment.has_series:
+    forward, sd = source.forward, estimate.noises[run].sd
+    if forward.boundary is None or not experiment.has_series:
         return 0.0
+    influence = estimate.columns[estimate.model.indices[run]].T @ jacobian.rows / sd**2
+    if isinstance(forward.boundary, HeldResponse):
+        assert source.record is not None
+        spline, pulls = source.record.spline, source.record.whiten.transposed(influence)
+        jumps, surprises = _jumps(forward.boundary.signals(spline.breaks).T, sd)
+        moved = sum(
+            spline.bumps(end, 1 / BUMP_AREA).transposed(pulls)[:, jumps, 0] * each
+            for end, each in enumerate(surprises)
+        )
+        return np.square(moved).sum(axis=1) / 12
     times = np.unique(experiment.times[experiment.panels[-1].times[0]])
-    place, waves = own.places["boundary"], source.forward.boundary.waves
-    steps = np.diff(estimate.own(run)[place].reshape(own.plan.shapes, -1) @ waves(times).T)
-    if steps.shape[1] < 8:
-        return 0.0
-    padded = np.pad(steps, ((0, 0), (2, 2)), mode="reflect")
-    surprises = steps - np.median(np.lib.stride_tricks.sliding_window_view(padded, 5, 1), axis=-1)
-    sizes, sd = np.linalg.norm(surprises, axis=0), estimate.noises[run].sd
-    jumps = np.flatnonzero(sizes > SUDDEN * max(float(np.median(sizes)), sd / 3))
+    place, waves = own.places["boundary"], forward.boundary.waves
+    values = estimate.own(run)[place].reshape(own.plan.shapes, -1) @ waves(times).T
+    jumps, surprises = _jumps(values, sd)
     if not len(jumps):
         return 0.0
     gaps, middles = np.diff(times)[jumps], (times[jumps] + times[jumps + 1]) / 2
-    heights = (surprises[:, jumps] * gaps / np.sqrt(12)).T[..., None]
+    heights = (surprises * gaps / np.sqrt(12)).T[..., None]
     pulses = (heights * waves.pulses(middles)[:, None]).reshape(len(jumps), -1)
-    forward = source.forward
     shapes = forward.forcing.values[-own.plan.shapes :]
+    assert isinstance(source.statistic, Statistic)
     inside = (forward.sensors(1.0 * shapes.any(axis=0)) < 0.9)[source.statistic.sensor_of_row]
-    influence = estimate.columns[estimate.model.indices[run]].T @ jacobian.rows * inside
-    return np.square(pulses @ (jacobian.rows[place] @ influence.T) / sd**2).sum(axis=0)
+    return np.square(pulses @ (jacobian.rows[place] @ (influence * inside).T)).sum(axis=0)
+
+
+def _jumps(values: Array, sd: float) -> tuple[Indices, Array]:
+    """The steps of series by (shape, time) that stand out from the rest, and by how much."""
+    steps = np.diff(values)
+    if steps.shape[1] < 8:
+        return np.zeros(0, int), steps[:, :0]
+    padded = np.pad(steps, ((0, 0), (2, 2)), mode="reflect")
+    surprises = steps - np.median(np.lib.stride_tricks.sliding_window_view(padded, 5, 1), axis=-1)
+    sizes = np.linalg.norm(surprises, axis=0)
+    jumps = np.flatnonzero(sizes > SUDDEN * max(float(np.median(sizes)), sd / 3))
+    return jumps, surprises[:, jumps]
 
 
 def _disagreement(estimate: MapEstimate, run: int) -> Array | float:

@@ -32,6 +32,14 @@ class TimeBasis:
         reduce = strengths[:rank, None] * mixtures[:rank, : own.shape[1]]
         return TimeBasis(times, histories, np.ascontiguousarray(vectors[:, :rank]), reduce)
 
+    @staticmethod
+    def of_delays(times: Array, count: int) -> "TimeBasis":
+        """Each of so many histories now, one `delay` ago and two. It has no values."""
+        now, last, earlier = np.split(np.eye(3 * count), 3, axis=1)
+        basis = TimeBasis(times, np.zeros_like, np.zeros((0, 3 * count)), now)
+        vars(basis)["derivatives"] = basis._differences(last, earlier)
+        return basis
+
     @property
     def size(self) -> int:
         return len(self.reduce)
@@ -41,15 +49,17 @@ class TimeBasis:
         return series.T @ self.vectors
 
     @cached_property
+    def delay(self) -> float:
+        """The step of the differences that stand for derivatives."""
+        later = self.times[self.times > 0]
+        return float(min(np.median(np.diff(later, prepend=0)), np.quantile(later, 1 / 6)) / 8)
+
+    @cached_property
     def derivatives(self) -> tuple[Array, Array]:
         """As `reduce`, for the first and the second derivative in time, from the past alone."""
-        later = self.times[self.times > 0]
-        step = min(np.median(np.diff(later, prepend=0)), np.quantile(later, 1 / 6)) / 8
-        now, last, earlier = (
-            self.reduce,
-            *(
-                self.vectors.T @ self.histories(np.maximum(self.times - back * step, 0))
-                for back in (1, 2)
-            ),
-        )
+        past = (np.maximum(self.times - back * self.delay, 0) for back in (1, 2))
+        return self._differences(*(self.vectors.T @ self.histories(each) for each in past))
+
+    def _differences(self, last: Array, earlier: Array) -> tuple[Array, Array]:
+        now, step = self.reduce, self.delay
         return (3 * now - 4 * last + earlier) / (2 * step), (now - 2 * last + earlier) / step**2

@@ -107,6 +107,14 @@ class Statistic:
     def rest(self) -> float:
         return sum(part.rest for part in self.parts)
 
+    @property
+    def panels(self) -> list[Panel]:
+        return [part.panel for part in self.parts]
+
+    @property
+    def log_determinant(self) -> float:
+        return sum(part.log_determinant for part in self.parts)
+
     @cached_property
     def sensor_of_row(self) -> Indices:
         every = np.arange(self.sensors)

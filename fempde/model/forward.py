@@ -14,7 +14,7 @@ from fempde.arrays import Array
 from fempde.bayes.numbers import Number
 from fempde.model.sensors import Sensors
 from fempde.model.unknowns import AbsorptionField, InitialState, KnownAbsorption, Numbers
-from fempde.pde.boundary_modes import WaveResponse
+from fempde.pde.boundary_modes import HeldResponse, WaveResponse
 from fempde.pde.expansion import Expansion
 from fempde.pde.forcing import Forcing
 from fempde.pde.propagator import Propagator, Trajectory
@@ -38,7 +38,7 @@ class ForwardMap:
     ambient: Callable[[Array], tuple[float, Array]]
     absorption: AbsorptionField | KnownAbsorption
     initial: InitialState
-    boundary: WaveResponse | None
+    boundary: WaveResponse | HeldResponse | None
     immobile: Number | None  # the share of u0 that stays where it is
 
     def histories(self, times: Array) -> Array:
@@ -107,9 +107,9 @@ class Evaluation:
             seen[:, :, 0] += model.sensors(vectors).swapaxes(0, 1)
         dstart = dnumbers @ self._start_by_numbers + d["initial"] @ model.initial.seen
         change = self.mixed(seen, dstart, shapes=bool(dnumbers.any() or d["absorption"].any()))
-        if model.boundary and d["boundary"].any():
+        if isinstance(model.boundary, WaveResponse) and d["boundary"].any():
             shapes = self.seen[:, self.stated_inputs :]
-            change[:, self._waves] += model.boundary.amplitudes(d["boundary"], shapes)
+            change[:, self.boundary_functions] += model.boundary.amplitudes(d["boundary"], shapes)
         self.with_immobile(change)
         if model.immobile and d["immobile"].any():
             change += d["immobile"][:, :, None] * self._by_immobile()
@@ -133,9 +133,11 @@ class Evaluation:
         terms, _, count = self.seen.shape
         mobile = (1 - self.immobile) * weights if self.immobile else weights
         by_start = mobile[START] + self.immobile * weights[CONSTANT]
-        parts: list[Array] = [mobile[: self._waves.start].reshape(terms, -1, count)]
+        parts: list[Array] = [mobile[: self.boundary_functions.start].reshape(terms, -1, count)]
         if model.boundary:
-            parts.append((self._mixing.T @ mobile[self._waves]).reshape(terms, -1, count))
+            parts.append(
+                (self._mixing.T @ mobile[self.boundary_functions]).reshape(terms, -1, count)
+            )
         found = self.trajectory.adjoint(model.sensors.transposed(np.hstack(parts)))
         gradient[places["numbers"]] = self._by_numbers @ found.numbers
         gradient[places["initial"]] = model.initial.projected @ found.initial
@@ -147,9 +149,9 @@ class Evaluation:
             self._start_by_numbers @ by_start + self._shift_by_numbers * weights[CONSTANT].sum()
         )
         gradient[places["initial"]] += model.initial.seen @ by_start
-        if model.boundary:
+        if isinstance(model.boundary, WaveResponse):
             shapes = self.seen[:, self.stated_inputs :].reshape(-1, count)
-            by_mixing = mobile[self._waves] @ shapes.T
+            by_mixing = mobile[self.boundary_functions] @ shapes.T
             gradient[places["boundary"]] = model.boundary.mixing_transposed(by_mixing)
         if model.immobile:
             gradient[places["immobile"]] = np.vdot(weights, self._by_immobile())
@@ -160,7 +162,7 @@ class Evaluation:
 
         `shapes` is false when the inputs of an inferred boundary are known to be zero.
         """
-        count, sensors, waves = len(seen), seen.shape[-1], self._waves
+        count, sensors, waves = len(seen), seen.shape[-1], self.boundary_functions
         functions = waves.start + (len(self._mixing) if self.model.boundary else 0) + 2
         amplitudes = np.zeros((count, functions, sensors))
         amplitudes[:, : waves.start] = seen[:, :, : self.stated_inputs].reshape(count, -1, sensors)
@@ -184,5 +186,5 @@ class Evaluation:
         return change * self.model.immobile.derivative(self.x[self.model.places["immobile"]][0])
 
     @property
-    def _waves(self) -> slice:
+    def boundary_functions(self) -> slice:
         return slice(len(self.seen) * self.stated_inputs, START)

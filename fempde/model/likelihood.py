@@ -1,6 +1,6 @@
 """The likelihood of one run's readings: its forward map, its effects and its noise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -12,11 +12,14 @@ from fempde.model.compression import Compressed, Statistic
 from fempde.model.effects import Anchor, Effect
 from fempde.model.forward import Evaluation, ForwardMap
 from fempde.model.instrument import frame_basis
+from fempde.model.long_record import Innovations, LongRecord
 from fempde.model.noise import Noise
 from fempde.model.run import Run
 from fempde.model.series import panels
+from fempde.pde.signals import Signals
 
 NUMBERS_AT_ONCE = 3_000_000  # in the tangent of one block of directions
+DENSEST = 300  # entries of a matrix that cost as much as filtering one reading
 
 type Pause = Callable[[], None]
 type Frozen = tuple[Array, dict[str, Array]]
@@ -40,8 +43,8 @@ class RunLikelihood:
     noise: Noise
     point: Array
     anchor: Anchor
-    plain: Statistic
-    statistic: Statistic  # with the effects that are integrated out sensor by sensor
+    plain: Statistic | Innovations
+    statistic: Statistic | Innovations  # with the effects that are integrated out sensor by sensor
     gains: Array
     fixed: Array  # (vector, sensor)
     columns: dict[str, Array]
@@ -53,8 +56,16 @@ class RunLikelihood:
     ) -> "RunLikelihood":
         """`like` may spare compressing the readings again."""
         experiment, values = run.experiment, run.effect_values(x)
-        anchor = Anchor(run.forward(x[: run.split]), run.basis, values)
-        if like is not None and like.run.basis is run.basis and _same_shape(like.noise, noise):
+        like = like if like is not None and _same_shape(like.noise, noise) else None
+        plain: Statistic | Innovations
+        if run.plan.pieces:
+            if like and like.record and like.run.ends and np.array_equal(like.point, x):
+                record, ends = like.record, like.run.ends
+            else:
+                record, ends = LongRecord.at(run, x, noise)
+            run = run.holding(ends)
+            plain = Innovations.of(record, run.basis.vectors)
+        elif like is not None and like.run.basis is run.basis:
             plain = like.plain
         else:
             readings = noise.applied(experiment.readings)
@@ -64,11 +75,12 @@ class RunLikelihood:
             time = noise.correlation_time
             compressed = [Compressed.of(panel, run.basis.vectors, time) for panel in parts]
             plain = Statistic(compressed, len(readings.sensors))
+        anchor = Anchor(run.forward(x[: run.split]), run.basis, values)
         scales = noise.sensor_scales
         in_noise = [effect for effect in run.in_noise if scales.get(effect.name)]
         columns = {each.name: each.columns(anchor) for each in (*run.effects, *in_noise)}
         statistic = plain
-        if in_noise:
+        if in_noise and isinstance(plain, Statistic):
             scaled = [scales[each.name] * columns[each.name] for each in in_noise]
             statistic = plain.integrating(np.concatenate(scaled))
         gains = np.ones(plain.sensors) + sum(each.gain(values[each.name]) for each in run.effects)
@@ -84,8 +96,36 @@ class RunLikelihood:
         """With the run and the noise, this fixes the likelihood."""
         return self.point, self.hiding
 
+    @property
+    def record(self) -> LongRecord | None:
+        return self.plain.record if isinstance(self.plain, Innovations) else None
+
+    def condensed(self, x: Array) -> "RunLikelihood":
+        """The same likelihood in other rows, which repay many evaluations near x."""
+        plain = self.plain
+        if not isinstance(plain, Innovations) or self.fixed.size**2 > DENSEST * len(plain.values):
+            return self
+        plain = plain.condensed(self.coefficients(x))
+        found = replace(self, plain=plain, statistic=plain)
+        vars(found)["_hidden"] = self._hidden
+        return found
+
+    def draws_of_ends(self, draws: Array) -> Iterator[Signals]:
+        """A long record's inferred ends, to go with each draw of the coordinates."""
+        plain, held, rng = self.plain, self.run.ends, np.random.default_rng(0)
+        assert isinstance(plain, Innovations)
+        assert held is not None
+        likely = plain.record.filter(1.0)
+        for x in draws:
+            left = plain.record.values - plain.series(self.coefficients(x)[None])
+            change = plain.record.change_of_ends(likely, left, self.noise.sd, rng)
+            yield replace(held, powers=held.powers + change.powers)
+
     def with_columns_of(self, other: "RunLikelihood") -> "RunLikelihood":
         """For the same point on another mesh. The columns' own error is of the second order."""
+        if self.record is not other.record:
+            like = replace(other, point=self.point, noise=self.noise)
+            return self.at(self.run, self.point, self.noise, like).with_columns_of(other)
         turn = self.run.basis.vectors.T @ other.run.basis.vectors
         columns = self.columns | {e.name: turn @ other.columns[e.name] for e in self.run.effects}
         found = replace(self, columns=columns, hiding=other.hiding)
@@ -161,10 +201,13 @@ class RunLikelihood:
 
     def rows_of(self, effect: Effect, columns: Array) -> Array | sp.csr_array:
         """An effect's Jacobian, by (coefficient, row)."""
-        rows, sensor = self.statistic.predict(columns), self.statistic.sensor_of_row
-        if not effect.per_sensor:
-            return rows
         count = self.statistic.sensors
+        if not effect.per_sensor:
+            return self.statistic.predict(columns)
+        if isinstance(self.statistic, Innovations):  # its rows mix the sensors
+            each = columns[:, None] * np.eye(count)[:, None]
+            return self.statistic.predict(each.reshape(-1, *columns.shape[1:]))
+        rows, sensor = self.statistic.predict(columns), self.statistic.sensor_of_row
         coefficient = count * np.arange(len(rows))[:, None] + sensor
         places = coefficient.ravel(), np.tile(np.arange(len(sensor)), len(rows))
         return sp.csr_array((rows.ravel(), places), shape=(count * len(rows), len(sensor)))
@@ -184,7 +227,11 @@ class RunLikelihood:
     def log_normaliser(self) -> float:
         """What the log-likelihood has besides minus the misfit."""
         count = len(self.run.experiment.readings)
-        shape = sum(part.log_determinant for part in self.statistic.parts)
+        shape = self.statistic.log_determinant
+        if self.record:  # the prior on the ends is in units of the first guess of the noise
+            shape -= self.record.absorbed * np.log(
+                self.noise.sd / self.run.experiment.first_noise.sd
+            )
         return float(-shape - count * np.log(self.noise.sd * np.sqrt(2 * np.pi)))
 
     def _rows(self, amplitudes: Array) -> Array:
@@ -230,4 +277,5 @@ def dense(matrix: Array | sp.csr_array) -> Array:
 def _same_shape(one: Noise, other: Noise) -> bool:
     arrays = ("profile", "discounts", "frame_gains")
     same = all(getattr(one, name) is getattr(other, name) for name in arrays)
+    same = same and one.components == other.components
     return same and one.correlation_time == other.correlation_time

@@ -1,6 +1,6 @@
 """Runs that share their numbers by name: one prior, and one likelihood."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -100,6 +100,11 @@ class JointLikelihood:
             return self._misfit(x, marginal, adjoint=False)[0]
         except SolverFailure:
             return np.inf
+
+    def condensed(self, x: Array) -> "JointLikelihood":
+        """The same, made ready for many evaluations near x."""
+        pairs = zip(self.parts, self.model.indices)
+        return replace(self, parts=[part.condensed(x[own]) for part, own in pairs])
 
     def hessian(self, x: Array) -> Array:
         rows = (part.jacobian(x[own]) for part, own in zip(self.parts, self.model.indices))

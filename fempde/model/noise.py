@@ -24,6 +24,7 @@ class Noise:
     discounts: Array | None = None  # by reading: under 1 for a spike that is all but left out
     frame_gains: Array | None = None  # by time
     sensor_scales: dict[str, float] = field(default_factory=dict)
+    components: dict[str, float] = field(default_factory=dict)  # a long record's further errors
 
     def applied(self, readings: Observations) -> Observations:
         """The readings over their frames' gains, with their own sd for noise of sd one."""

@@ -64,7 +64,7 @@ def field_blocks(experiment: Experiment, plan: Plan) -> dict[str, Block]:
             length=Scale(0.1 * experiment.diameter, 1.2),
             alpha=Scale(2 + domain.dimension / 2, 0.5),
         )
-    for shape in range(plan.shapes):
+    for shape in range(plan.shapes if plan.waves else 0):
         first = Scale(0.1 * experiment.spread, 3.5)
         blocks[f"boundary {shape}"] = Block.spectrum(plan.waves, broad, first)
     if plan.modes:

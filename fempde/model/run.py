@@ -1,6 +1,7 @@
 """One experiment under one plan: its unknowns, their prior, its forward map and its effects."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 
@@ -16,20 +17,21 @@ from fempde.model.experiment import Experiment, digest
 from fempde.model.forward import ForwardMap
 from fempde.model.instrument import instrument
 from fempde.model.physics import physics
-from fempde.model.plan import Plan
+from fempde.model.plan import FEW_SENSORS, Plan
 from fempde.model.priors import IMMOBILE, Laws, field_blocks, link
 from fempde.model.sensors import Sensors
 from fempde.model.unknowns import AbsorptionField, InitialState, KnownAbsorption, Numbers
-from fempde.pde.boundary_modes import WaveResponse, Waves, boundary_shapes
+from fempde.pde.boundary_modes import HeldResponse, WaveResponse, Waves, boundary_shapes
 from fempde.pde.expansion import Expansion
 from fempde.pde.forcing import FLOW_MARGIN, Forcing
 from fempde.pde.modes import laplace_modes
 from fempde.pde.quadrature import over_cells
+from fempde.pde.signals import Signals
 from fempde.runtime.ranks import Groups, cache_key
 
 EARLIEST = 1e-6  # of the span; to be exact sooner would take thousands of terms
 LARGEST_CACHED_TABLE = 4_000_000
-FEW_SENSORS = 24  # more can tell the scales of their own errors, which then join the noise
+LOUD_WAVES = 100  # on a long record this share of the waves, one in so many, may be of full size
 
 type Seen = Callable[[Callable[[Array], Array]], Array]
 
@@ -41,6 +43,7 @@ class Run:
 
     def __init__(self, experiment: Experiment, laws: Laws, plan: Plan, groups: Groups) -> None:
         self.experiment, self.laws, self.plan, self.groups = experiment, laws, plan, groups
+        self.ends: Signals | None = None  # a long record's estimate of its inferred ends
         self.link = link(experiment, plan)
         self.system = experiment.problem.system(plan.level, groups.within)
         self.space = self.system.space
@@ -81,7 +84,19 @@ class Run:
         return self.link
 
     def under(self, plan: Plan) -> "Run":
-        return self if plan == self.plan else Run(self.experiment, self.laws, plan, self.groups)
+        if plan == self.plan:
+            return self
+        other = Run(self.experiment, self.laws, plan, self.groups)
+        other.ends = self.ends
+        return other
+
+    def holding(self, ends: Signals) -> "Run":
+        """With these values of a long record's inferred ends."""
+        other, forward = copy(self), self.forward
+        other.ends = ends
+        vars(other).pop("basis", None)
+        vars(other)["forward"] = replace(forward, boundary=HeldResponse(ends, forward.expansion))
+        return other
 
     @cached_property
     def places(self) -> dict[str, slice]:
@@ -126,6 +141,8 @@ class Run:
         forward, times = self.forward, self.experiment.times
         series = [each.series for each in self.effects if each.series is not None]
         others = np.hstack([np.zeros((len(times), 0)), *series])
+        if self.plan.pieces:
+            return TimeBasis.of(forward.histories, times, others)
         key = self.experiment.equation.start, self.plan.digits, self.plan.waves, forward.expansion
         return self._cached(
             ("basis", *key, digest(times), digest(others)),
@@ -140,14 +157,22 @@ class Run:
         plan, equation, span = self.plan, self.experiment.equation, float(times[-1])
         times = np.unique(np.maximum(times, span * EARLIEST))
         forcing, growth = self._forcing(span), max(plan.margin - self.experiment.prior.f_min, 0.0)
-        waves = Waves(plan.waves, self.experiment.span) if plan.shapes else None
+        count = plan.waves or round(1.2 * plan.pieces)
+        waves = Waves(count, self.experiment.span) if plan.shapes else None
+        loud = max(plan.pieces / LOUD_WAVES, 1)
         expansion = self.experiment.problem.cached(
-            ("expansion", equation.start, digest(times), plan.digits, waves, growth),
+            ("expansion", equation.start, digest(times), plan.digits, waves, loud, growth),
             plan.level,
             lambda: _expansion(
-                forcing, waves, times, plan.tolerance, growth, self.system.symmetric
+                forcing, waves, loud, times, plan.tolerance, growth, self.system.symmetric
             ),
         )
+        boundary: WaveResponse | HeldResponse | None = None
+        if plan.pieces:
+            nothing = Signals(np.array([0, span]), np.zeros((1, 4, plan.shapes)))
+            boundary = HeldResponse(self.ends or nothing, expansion)
+        elif waves:
+            boundary = WaveResponse(waves, expansion)
         if waves:
             forcing = forcing.with_values(self._cached(("shapes", plan.shapes), self._shapes))
         return ForwardMap(
@@ -162,7 +187,7 @@ class Run:
             initial=self._cached(
                 ("initial", plan.initial_modes, key), lambda: self._initial(seen, sensors.count)
             ),
-            boundary=WaveResponse(waves, expansion) if waves else None,
+            boundary=boundary,
             immobile=self.immobile,
         )
 
@@ -255,6 +280,7 @@ class Run:
 def _expansion(
     forcing: Forcing,
     waves: Waves | None,
+    loud: float,
     times: Array,
     tolerance: float,
     growth: float,
@@ -267,5 +293,5 @@ def _expansion(
         parts = forcing.response(times, rates, tau), waves.probe_responses(times, rates, tau)
         return np.concatenate(parts, axis=1)
 
-    sizes = np.r_[forcing.sizes, (1 if symmetric else FLOW_MARGIN) / (1 + waves.probes)]
+    sizes = np.r_[forcing.sizes, (1 if symmetric else FLOW_MARGIN) / (1 + waves.probes / loud)]
     return Expansion.choose(response, sizes, times, tolerance, growth)

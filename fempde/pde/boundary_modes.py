@@ -8,6 +8,7 @@ from fempde.arrays import Array, Indices
 from fempde.domain.mesh import Mesh
 from fempde.pde.expansion import Expansion
 from fempde.pde.quadrature import over_facet
+from fempde.pde.signals import Signals
 
 MOST_LANDMARKS = 600
 MARGIN = 0.1  # the cosines run this share of the record past each end, so g's slope there is free
@@ -123,3 +124,20 @@ class WaveResponse:
         by_wave = (steady.real @ cosines - steady.imag @ sines)[:, 0]
         by_rate = (self.expansion.to_series[:, None] @ decays)[:, 0]
         return (by_wave + self._transient @ by_rate).T.ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class HeldResponse:
+    """As `WaveResponse`, for time factors that are given, and so have no coefficients."""
+
+    signals: Signals
+    expansion: Expansion
+
+    def histories(self, times: Array) -> Array:
+        def response(times: Array, rates: Array, tau: float) -> Array:
+            return self.signals.convolved(times, rates) * (rates + 1 / tau)
+
+        return self.expansion.coefficients(response, times).reshape(len(times), -1)
+
+    def mixing(self, coefficients: Array) -> Array:
+        return np.eye(self.expansion.terms * self.signals.powers.shape[2])

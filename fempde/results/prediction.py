@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -15,9 +17,11 @@ from fempde.model.experiment import digest
 from fempde.model.forward import Evaluation, ForwardMap
 from fempde.model.instrument import instrument
 from fempde.model.likelihood import RunLikelihood
+from fempde.model.noise import Noise
 from fempde.model.physics import physics
 from fempde.model.run import Run
 from fempde.model.sensors import Sensors
+from fempde.pde.boundary_modes import HeldResponse
 from fempde.pde.spacetime import as_points, since
 from fempde.pde.system import SparseSystem
 from fempde.results.findings import Prediction
@@ -54,6 +58,9 @@ class Predictor:
     draws: Array  # (draw, coordinate of its forward map)
     effects: dict[str, Array]  # the departures from the equation, by (draw, coefficient)
     benchmark: Benchmark
+    # A long record's ends have no coordinates. They are drawn when asked for, from its likelihood
+    # at this point with this noise, and these draws of all the coordinates.
+    record: tuple[Array, dict[str, Any], Array] | None = None
 
     @staticmethod
     def of(part: RunLikelihood, x: Array) -> "Predictor":
@@ -68,11 +75,16 @@ class Predictor:
         of_sensors = {each.name for each in instrument(experiment, shared=True)}
         names = [each.name for each in run.effects if each.name not in of_sensors]
         points = experiment.points[:: 1 + len(experiment.points) // BENCHMARK_POINTS]
-        benchmark = Benchmark.of(
-            part.anchor.evaluation, points, experiment.span * np.array([0.3, 1])
-        )
+        evaluation, record = part.anchor.evaluation, None
+        if part.record:
+            run, record = (
+                Run(experiment, run.laws, run.plan, run.groups),
+                (part.point, vars(part.noise), x),
+            )
+            evaluation = run.forward(evaluation.x)
+        benchmark = Benchmark.of(evaluation, points, experiment.span * np.array([0.3, 1]))
         effects = {name: x[:, run.prior.places[name]] for name in names}
-        return Predictor(run, x[:, : run.split], effects, benchmark)
+        return Predictor(run, x[:, : run.split], effects, benchmark, record)
 
     def meets_benchmark(self) -> bool:
         run, known = self.run, self.benchmark
@@ -99,7 +111,8 @@ class Predictor:
                 "the boundary values were inferred, so u cannot be predicted after the last "
                 f"reading, t = {experiment.readings.times[-1]:g}"
             )
-        run = self.run.under(replace(plan, digits=plan.digits + 2))
+        run = self._likelihood.run if self.record else self.run
+        run = run.under(replace(plan, digits=plan.digits + 2))
         which, place = np.broadcast_arrays(which if paired else which[:, None], place)
         summaries = np.empty((4, place.size))
         # The start, where only sensors see u0 itself; early times; and the rest.
@@ -120,18 +133,20 @@ class Predictor:
         scattered = len(times) * len(x) > 10 * len(place)
         seen = x[:1] if scattered else x
         forward = self._forward(run, seen, times)
-        histories, some = forward.histories(times), self.draws
-        u: Array = np.zeros((len(some), len(place)))
+        u: Array = np.zeros((len(self.draws), len(place)))
+        solutions = zip(u, self._histories(forward, times), map(forward, self.draws))
         if scattered:
             shapes = space.evaluation(*space.mesh.locate(x))[place]
-            rows, each = histories[which], np.eye(histories.shape[1])
-            for values, draw in zip(u, some):
-                by_dof = np.ascontiguousarray(forward(draw).states(each).T)
+            last = None
+            for values, histories, solution in solutions:
+                if histories is not last:
+                    last, rows, each = histories, histories[which], np.eye(histories.shape[1])
+                by_dof = np.ascontiguousarray(solution.states(each).T)
                 _add_values(shapes.indptr, shapes.indices, shapes.data, rows, by_dof, values)
             u = total(space.comm, u)
         else:
-            for values, draw in zip(u, some):
-                values[:] = (histories @ forward(draw).amplitudes)[which, place]
+            for values, histories, solution in solutions:
+                values[:] = (histories @ solution.amplitudes)[which, place]
         if self.effects:
             forward = self._forward(run, x, times) if scattered else forward
             basis = TimeBasis.of(forward.histories, times, np.zeros((len(times), 0)))
@@ -142,6 +157,20 @@ class Predictor:
                 u += self.effects[name] @ np.array(changes)
         u += run.experiment.equation.ambient
         return u
+
+    def _histories(self, forward: ForwardMap, times: Array) -> Iterator[Array]:
+        """Of each draw."""
+        if self.record is None:
+            yield from [forward.histories(times)] * len(self.draws)
+            return
+        for ends in self._likelihood.draws_of_ends(self.record[2]):
+            yield replace(forward, boundary=HeldResponse(ends, forward.expansion)).histories(times)
+
+    @cached_property
+    def _likelihood(self) -> RunLikelihood:
+        assert self.record is not None
+        point, noise, _ = self.record
+        return RunLikelihood.at(self.run, point, Noise(**noise))
 
     def _departures(self, anchor: Anchor) -> Iterator[tuple[str, Array]]:
         """Their columns at the anchor's times. They add to u linearly, as to the readings."""

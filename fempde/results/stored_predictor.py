@@ -26,9 +26,8 @@ def predictor_group(predictor: object) -> Group:
     run, arrays = predictor.run, list[Array]()
     parts = run.experiment.problem, run.experiment.prior, run.laws, run.plan
     try:
-        outline = encode(
-            (*parts, predictor.draws, predictor.effects, vars(predictor.benchmark)), arrays
-        )
+        drawn = predictor.draws, predictor.effects, vars(predictor.benchmark), predictor.record
+        outline = encode((*parts, *drawn), arrays)
     except NotStorable as error:
         return Group(record={"unstorable": str(error)})
     flat = {f"array_{k}": each.ravel() for k, each in enumerate(arrays)}
@@ -66,12 +65,12 @@ class StoredPredictor:
             "gave when it was saved. Use the version of fempde that saved it, or fit again."
         )
         try:
-            problem, prior, laws, plan, draws, effects, known = decode(
+            problem, prior, laws, plan, draws, effects, known, record = decode(
                 self.stored["outline"], arrays
             )
             experiment = Experiment(problem, self.readings, prior)
             run = Run(experiment, laws, plan, Groups.split(MPI.COMM_SELF))
-            predictor = Predictor(run, draws, effects, Benchmark(**known))
+            predictor = Predictor(run, draws, effects, Benchmark(**known), record)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise changed from error
         if not predictor.meets_benchmark():

@@ -7,6 +7,8 @@ from workflows.experiments import X, on_rod, read
 
 import fempde
 from fempde import Domain, Problem
+from fempde.model.likelihood import RunLikelihood
+from fempde.model.model import JointLikelihood, Model
 
 STATM = Path("/proc/self/statm")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not STATM.exists(), reason="needs Linux")]
@@ -31,8 +33,10 @@ def growth(work, count):
 def test_memory_is_flat_over_10_000_gradients(options, monkeypatch):
     monkeypatch.setenv("PETSC_OPTIONS", options)
     problem = Problem(Domain.box([0, 1], cells=12, degree=3), initial=1, boundary="1 + x*t")
-    model = fempde.fit(problem, read(on_rod()), method="laplace").predictor.model
-    misfit = model.likelihood(model.experiment.first_noise).misfit
+    run = fempde.fit(problem, read(on_rod()), method="laplace").predictor.run
+    model = Model([run])
+    part = RunLikelihood.at(run, model.prior.mean, run.experiment.first_noise)
+    misfit = JointLikelihood(model, [part]).misfit
     assert growth(lambda index: misfit(model.prior.mean + 1e-5 * index), 10_000) < 3
 
 
