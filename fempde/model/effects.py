@@ -52,7 +52,7 @@ class Anchor:
 
     def of_vectors(self, vectors: Array) -> Array:
         """Columns, from changes of the recurrence's vectors by (term, column, input, dof)."""
-        return self.basis.reduce @ self.evaluation.amplitudes_of(vectors)
+        return self.evaluation.tangent_of(vectors, self.basis.reduce)
 
 
 @dataclass(frozen=True)

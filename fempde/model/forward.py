@@ -7,6 +7,7 @@ indicator of t = 0, when a sensor sees u0 itself, and last a constant.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -50,12 +51,20 @@ class ForwardMap:
         histories[at_start[:, 0], :START] = 0
         return histories
 
+    @property
+    def mixes_first(self) -> bool:
+        """Whether derivatives are combined in time before the sensors see them, as suits images."""
+        return self.sensors.count > self.system.unknowns
+
     def __call__(self, x: Array) -> "Evaluation":
         return Evaluation(self, x)
 
 
 class Evaluation:
-    """The forward map at one x. `amplitudes` is by (function, sensor)."""
+    """The forward map at one x. `amplitudes` is by (function, sensor).
+
+    The derivatives are of `reduce @ amplitudes`, which is by (vector of a time basis, sensor).
+    """
 
     def __init__(self, model: ForwardMap, x: Array) -> None:
         self.model, self.x = model, x
@@ -72,6 +81,7 @@ class Evaluation:
         inferred = np.dot(parts["initial"], model.initial.projected)
         self.trajectory = Trajectory(self.propagator, model.forcing, inferred)
         self.seen = model.sensors(self.trajectory.vectors)
+        self._vectors = self.trajectory.vectors if model.mixes_first else self.seen
         stated, self._start_by_numbers = model.initial.stated(self.numbers)
         self.start = stated + parts["initial"] @ model.initial.seen
         self._shift, self._shift_by_numbers = model.ambient(self.numbers)
@@ -92,53 +102,67 @@ class Evaluation:
         amplitudes[CONSTANT] += self._shift
         return histories @ amplitudes
 
-    def tangent(self, directions: Array) -> Array:
-        """The change in the amplitudes, by (direction, function, sensor)."""
+    def tangent(self, directions: Array, reduce: Array) -> Array:
+        """By (direction, vector, sensor)."""
         model, count = self.model, len(directions)
         d = {name: directions[:, place] for name, place in model.places.items()}
         dnumbers = d["numbers"] @ self._by_numbers
-        if dnumbers.any() or d["absorption"].any():
+        if in_operator := bool(dnumbers.any() or d["absorption"].any()):
             dabsorption = model.absorption.tangent(model.system, self._F, d["absorption"])
-            seen = model.sensors(self.trajectory.tangent(dnumbers, dabsorption)).swapaxes(0, 1)
+            seen = self._early(self.trajectory.tangent(dnumbers, dabsorption))
         else:
-            seen = np.zeros((count, *self.seen.shape))
+            seen = np.zeros((count, *self._vectors.shape))
         if d["initial"].any():
             vectors = self.propagator.expand(d["initial"] @ model.initial.projected)
-            seen[:, :, 0] += model.sensors(vectors).swapaxes(0, 1)
-        dstart = dnumbers @ self._start_by_numbers + d["initial"] @ model.initial.seen
-        change = self.mixed(seen, dstart, shapes=bool(dnumbers.any() or d["absorption"].any()))
+            seen[:, :, 0] += self._early(vectors)
+        change = self.mixed(seen, shapes=in_operator)
         if isinstance(model.boundary, WaveResponse) and d["boundary"].any():
-            shapes = self.seen[:, self.stated_inputs :]
+            shapes = self._vectors[:, self.stated_inputs :]
             change[:, self.boundary_functions] += model.boundary.amplitudes(d["boundary"], shapes)
-        self.with_immobile(change)
+        change = self._late(change, reduce)
+        if (dstart := dnumbers @ self._start_by_numbers + d["initial"] @ model.initial.seen).any():
+            series = reduce[:, [START, CONSTANT]] @ [1 - self.immobile, self.immobile]
+            change += series[:, None] * dstart[:, None]
         if model.immobile and d["immobile"].any():
-            change += d["immobile"][:, :, None] * self._by_immobile()
-        change[:, CONSTANT] += (dnumbers @ self._shift_by_numbers)[:, None]
+            change += d["immobile"][:, :, None] * (reduce @ self._by_immobile)
+        if (dshift := dnumbers @ self._shift_by_numbers).any():
+            change += np.outer(dshift, reduce[:, CONSTANT])[..., None]
         return change
 
-    def tangent_in_absorption(self, fields: Array) -> Array:
+    def tangent_in_absorption(self, fields: Array, reduce: Array) -> Array:
         """As `tangent`, for changes of f itself that are given at the nodes."""
         nothing = np.zeros((len(fields), len(self.numbers)))
-        return self.amplitudes_of(
-            self.trajectory.tangent(nothing, self.model.system.sample(fields))
-        )
+        vectors = self.trajectory.tangent(nothing, self.model.system.sample(fields))
+        return self.tangent_of(vectors, reduce)
 
-    def amplitudes_of(self, vectors: Array) -> Array:
+    def tangent_of(self, vectors: Array, reduce: Array) -> Array:
         """As `tangent`, from changes of the vectors by (term, direction, input, dof)."""
-        return self.with_immobile(self.mixed(self.model.sensors(vectors).swapaxes(0, 1)))
+        return self._late(self.mixed(self._early(vectors)), reduce)
 
-    def adjoint(self, weights: Array) -> Array:
-        """The gradient in x of Sum weights * amplitudes."""
+    def _early(self, vectors: Array) -> Array:
+        return (vectors if self.model.mixes_first else self.model.sensors(vectors)).swapaxes(0, 1)
+
+    def _late(self, amplitudes: Array, reduce: Array) -> Array:
+        reduced = reduce @ self.with_immobile(amplitudes)
+        return self.model.sensors(reduced) if self.model.mixes_first else reduced
+
+    def adjoint(self, weights: Array, reduce: Array) -> Array:
+        """The gradient in x of Sum weights * (reduce @ amplitudes)."""
         model, places, gradient = self.model, self.model.places, np.zeros_like(self.x)
-        terms, _, count = self.seen.shape
-        mobile = (1 - self.immobile) * weights if self.immobile else weights
-        by_start = mobile[START] + self.immobile * weights[CONSTANT]
+        terms, _, count = self._vectors.shape
+        at_start, constant = reduce[:, [START, CONSTANT]].T @ weights
+        by_start = (1 - self.immobile) * at_start + self.immobile * constant
+        spread = model.sensors.transposed(weights) if model.mixes_first else weights
+        mobile = reduce.T @ ((1 - self.immobile) * spread)
         parts: list[Array] = [mobile[: self.boundary_functions.start].reshape(terms, -1, count)]
         if model.boundary:
             parts.append(
                 (self._mixing.T @ mobile[self.boundary_functions]).reshape(terms, -1, count)
             )
-        found = self.trajectory.adjoint(model.sensors.transposed(np.hstack(parts)))
+        loads = np.hstack(parts)
+        found = self.trajectory.adjoint(
+            loads if model.mixes_first else model.sensors.transposed(loads)
+        )
         gradient[places["numbers"]] = self._by_numbers @ found.numbers
         gradient[places["initial"]] = model.initial.projected @ found.initial
         gradient[places["absorption"]] = model.absorption.adjoint(
@@ -146,15 +170,17 @@ class Evaluation:
         )
         gradient = total(model.system.comm, gradient)
         gradient[places["numbers"]] += self._by_numbers @ (
-            self._start_by_numbers @ by_start + self._shift_by_numbers * weights[CONSTANT].sum()
+            self._start_by_numbers @ by_start + self._shift_by_numbers * constant.sum()
         )
         gradient[places["initial"]] += model.initial.seen @ by_start
         if isinstance(model.boundary, WaveResponse):
-            shapes = self.seen[:, self.stated_inputs :].reshape(-1, count)
+            shapes = self._vectors[:, self.stated_inputs :].reshape(-1, count)
             by_mixing = mobile[self.boundary_functions] @ shapes.T
+            if model.mixes_first:
+                by_mixing = total(model.system.comm, by_mixing)
             gradient[places["boundary"]] = model.boundary.mixing_transposed(by_mixing)
         if model.immobile:
-            gradient[places["immobile"]] = np.vdot(weights, self._by_immobile())
+            gradient[places["immobile"]] = np.vdot(weights, reduce @ self._by_immobile)
         return gradient
 
     def mixed(self, seen: Array, start: Array | float = 0.0, shapes: bool = True) -> Array:
@@ -179,6 +205,7 @@ class Evaluation:
             amplitudes[..., :CONSTANT, :] *= 1 - self.immobile
         return amplitudes
 
+    @cached_property
     def _by_immobile(self) -> Array:
         assert self.model.immobile is not None
         change = -self._mobile

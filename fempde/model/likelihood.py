@@ -142,13 +142,13 @@ class RunLikelihood:
 
     def residual(self, x: Array, evaluation: Evaluation) -> Array:
         """Predictions less data."""
-        rows = self._rows(evaluation.amplitudes[None])[0] - self._target
+        rows = self._rows(self.run.basis.reduce @ evaluation.amplitudes[None])[0] - self._target
         return rows + x[self.run.split :] @ self.effect_rows if len(x) > self.run.split else rows
 
     def adjoint(self, evaluation: Evaluation, weights: Array) -> Array:
         """The gradient of weights . residual in the forward map's coordinates."""
         by_coefficient = self.statistic.predict_transposed(weights) * self.gains
-        return evaluation.adjoint(self.run.basis.reduce.T @ by_coefficient)
+        return evaluation.adjoint(by_coefficient, self.run.basis.reduce)
 
     def coefficients(self, x: Array) -> Array:
         """What the sensors show, by (vector, sensor), without the effects that are in the noise."""
@@ -159,8 +159,10 @@ class RunLikelihood:
         """The change in `coefficients` at the anchor, by (direction, vector, sensor)."""
         if not len(directions):
             return np.zeros((0, *self.fixed.shape))
-        change = self.anchor.evaluation.tangent(directions[:, : self.run.split])
-        return self.gains * (self.run.basis.reduce @ change) + self._effects(directions)
+        change = self.anchor.evaluation.tangent(
+            directions[:, : self.run.split], self.run.basis.reduce
+        )
+        return self.gains * change + self._effects(directions)
 
     def jacobian(self, x: Array, pause: Pause = lambda: None) -> Array:
         """By (coordinate, row)."""
@@ -171,18 +173,18 @@ class RunLikelihood:
 
     def push(
         self,
-        tangent: Callable[[Array], Array],
+        tangent: Callable[[Array, Array], Array],
         directions: Array,
         out: Array,
         pause: Pause = lambda: None,
     ) -> Array:
-        """The rows of a tangent of the amplitudes, by (direction, row), written to `out`.
+        """The rows of a tangent of the forward map, by (direction, row), written to `out`.
 
         The groups share the directions out, in blocks that do not depend on their number.
         """
-        model, groups = self.forward, self.run.groups
+        model, groups, reduce = self.forward, self.run.groups, self.run.basis.reduce
         vectors = self.anchor.evaluation.seen[..., 0].size * model.system.unknowns
-        each = max(vectors, self.run.basis.reduce.shape[1] * model.sensors.count)
+        each = max(vectors, reduce.shape[1 - model.mixes_first] * model.sensors.count)
         step = int(np.clip(NUMBERS_AT_ONCE // each // 4 * 4, 4, 64))
         ends = sorted({0, len(directions), *(p.stop for p in model.places.values())})
         blocks = [
@@ -193,7 +195,7 @@ class RunLikelihood:
         ]
         for first in range(0, len(blocks), groups.across.size):
             some = blocks[first : first + groups.across.size]
-            found = groups.map(lambda block: self._rows(tangent(directions[block])), some)
+            found = groups.map(lambda block: self._rows(tangent(directions[block], reduce)), some)
             for block, rows in zip(some, found):
                 out[block] = rows
             pause()
@@ -234,8 +236,8 @@ class RunLikelihood:
             )
         return float(-shape - count * np.log(self.noise.sd * np.sqrt(2 * np.pi)))
 
-    def _rows(self, amplitudes: Array) -> Array:
-        return self.statistic.predict(self.gains * (self.run.basis.reduce @ amplitudes))
+    def _rows(self, coefficients: Array) -> Array:
+        return self.statistic.predict(self.gains * coefficients)
 
     def _effects(self, x: Array) -> Array:
         total = np.zeros((len(x), *self.fixed.shape))
@@ -255,8 +257,8 @@ class RunLikelihood:
         for name, changes in self.hiding.items():
             directions = np.zeros((len(changes), self.run.split))
             directions[:, self.run.inputs] = changes
-            change = self.anchor.evaluation.tangent(directions)
-            found[name] = self.gains * (self.run.basis.reduce @ change)
+            change = self.anchor.evaluation.tangent(directions, self.run.basis.reduce)
+            found[name] = self.gains * change
         return found
 
     def _is_anchor(self, x: Array) -> bool:

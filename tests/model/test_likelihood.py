@@ -190,13 +190,18 @@ def test_the_hessian_is_that_of_a_dense_jacobian_by_differences(everything):
     assert np.abs((hessian - dense) / scale).max() < 1e-6
 
 
-def test_the_adjoint_is_the_transpose_of_the_tangent_in_every_block(everything):
+def test_the_adjoint_is_the_transpose_of_the_tangent_in_either_order(everything, monkeypatch):
     likelihood, x, directions = everything
-    evaluation = likelihood.parts[0].evaluate(x)
-    directions = directions[:, : len(evaluation.x)]
-    weights = np.random.default_rng(0).standard_normal(evaluation.amplitudes.shape)
-    forwards = np.tensordot(evaluation.tangent(directions), weights)
-    assert directions @ evaluation.adjoint(weights) == pytest.approx(forwards, rel=1e-8)
+    (part,), tangents = likelihood.parts, []
+    directions, reduce = directions[:, : part.run.split], part.run.basis.reduce
+    weights = np.random.default_rng(0).standard_normal(part.fixed.shape)
+    for mixes_first in (False, True):
+        monkeypatch.setattr(type(part.forward), "mixes_first", mixes_first)
+        evaluation = part.forward(x[: part.run.split])
+        tangents.append(evaluation.tangent(directions, reduce))
+        backwards = directions @ evaluation.adjoint(weights, reduce)
+        assert backwards == pytest.approx(np.tensordot(tangents[-1], weights), rel=1e-8)
+    assert np.abs(tangents[0] - tangents[1]).max() < 1e-10 * np.abs(tangents[0]).max()
 
 
 def test_a_failure_of_the_solver_is_an_infinite_misfit(monkeypatch):
