@@ -53,6 +53,10 @@ def main(prefix: Path, stamp: str) -> None:
         pip_install(python, "--no-deps", "--no-build-isolation", "--editable", str(ROOT))
         # pip compiles what it installs, but not an editable package, and Python may be told not to.
         subprocess.run([python, "-m", "compileall", "-qq", str(ROOT / "fempde")], check=False)
+        # Nor are conda's pure packages compiled, which would cost every report about a second.
+        drawing = "import matplotlib.figure, matplotlib.backends.backend_agg, jinja2, meshio, h5py"
+        writing = "import sys; sys.dont_write_bytecode = False"
+        subprocess.run([python, "-c", f"{writing}; {drawing}"], check=False)
         record.write_text(stamp)
 
 

@@ -12,7 +12,7 @@ from typing import Any, cast
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator, ScalarFormatter
 from matplotlib.transforms import ScaledTranslation, Transform
 
 from fempde.report.digits import shown
@@ -26,10 +26,12 @@ COLOURS = (
 SIZE, DPI, FONT = (4.2, 3.0), 170, 9
 BOX = (0.18, 0.15, 0.77, 0.75)
 BESIDE_BAR = (0.16, 0.15, 0.61, 0.75)
+BAR = (0.795, 0.15, 0.028, 0.75)
 SIGNED = "RdBu_r"  # the colours of values that take either sign
 SMALL: dict[str, Any] = {"fontsize": FONT - 0.5, "color": INK}
 TRUTH: dict[str, Any] = {"color": ORANGE, "ls": "--", "lw": 1.4}
 ON_AXIS: dict[str, Any] = {"clip_on": False, "zorder": 3, "solid_capstyle": "butt"}
+_RAISED = str.maketrans("0123456789-\u2212", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻")
 
 
 class Panel(Figure):
@@ -79,13 +81,27 @@ def inches_from(ax: Axes, x: float, y: float) -> Transform:
 
 def quiet_ticks(ax: Axes) -> None:
     ax.tick_params(labelsize=FONT - 0.5, color=GREY, labelcolor=INK, length=2.5, pad=2)
-    ax.ticklabel_format(scilimits=(-3, 5))
     for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(_Plain())
         axis.offsetText.set(**SMALL)
 
 
 def few_ticks(count: int = 4) -> MaxNLocator:
     return MaxNLocator(count, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3)
+
+
+class _Plain(ScalarFormatter):
+    """With its common power of ten as a journal prints it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.set_powerlimits((-3, 5))
+
+    def get_offset(self) -> str:
+        def raised(found: re.Match[str]) -> str:
+            return f"\u00d710{found[1].translate(_RAISED)} "
+
+        return re.sub("^1e([-\u2212]?[0-9]+)", raised, super().get_offset()).strip()
 
 
 class _Decades(LogLocator):

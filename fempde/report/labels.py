@@ -15,6 +15,7 @@ class Labels:
     length: str = ""
     time: str = ""
     value: str = ""
+    reading: str = "u"  # what is read
 
     @staticmethod
     def of(readings: Observations) -> "Labels":
@@ -22,7 +23,8 @@ class Labels:
         length, time = (symbol(each) or each or "" for each in (units.length, units.time))
         relative = readings.camera is not None and readings.camera.brightness is not None
         value = "" if relative else units.value or ""
-        return Labels(_MICRO.get(length, length), _MICRO.get(time, time), value)
+        reading = "u" if readings.camera is None else "relative " * relative + "intensity"
+        return Labels(_MICRO.get(length, length), _MICRO.get(time, time), value, reading)
 
     @property
     def diffusivity(self) -> str:

@@ -28,7 +28,7 @@ def posterior(
     """A histogram, beside a normal law of the same mean."""
     low, high = estimate.interval()
     log = bool(high > 50 * low and estimate.samples.min() > 0)  # a posterior that spans decades
-    ax = canvas.panel(ax, label, "density a decade" if log else "density", log="x" * log)
+    ax = canvas.panel(ax, label, "posterior density", log="x" * log, box=(0.07, 0.15, 0.88, 0.75))
     bins = int(np.clip(np.sqrt(estimate.samples.size) / 2, 8, 32))
     samples = np.log10(estimate.samples) if log else estimate.samples
     heights, edges = np.histogram(samples, bins, density=True)
@@ -41,9 +41,11 @@ def posterior(
         ax.plot(x, law / normal_sd, color=canvas.INK, lw=1.2, label="theory")
     if truth is not None:
         ax.axvline(truth, label="truth", **canvas.TRUTH)
-    ax.set_ylim(bottom=0)
+    ax.set(ylim=(0, None), yticks=[])  # the height of a density tells nothing
     if estimate.sd < 1e-4 * estimate.mean:  # the labels are long
         ax.xaxis.set_major_locator(canvas.few_ticks(3))
+    elif not log:
+        ax.xaxis.set_major_locator(canvas.few_ticks(5))
     return canvas.finish(ax)
 
 
@@ -71,6 +73,24 @@ def repeated(ax: Axes | None, means: Array, lows: Array, highs: Array, truth: fl
     return canvas.finish(ax)
 
 
+def intervals(
+    ax: Axes | None, own: Mapping[str, Estimate], shared: Estimate, label: str, truth: float | None
+) -> Figure:
+    """Means and 95% intervals from the top down, over the band of the one that they share."""
+    ax = canvas.panel(ax, label, "", box=(0.17, *canvas.BOX[1:]))
+    rows = {**own, "together": shared}
+    places, colours = -np.arange(len(rows)), [canvas.INK] * len(own) + [canvas.BLUE]
+    ax.axvspan(*shared.interval(), color=canvas.PALE, alpha=0.6, lw=0)
+    ax.hlines(places, *np.array([each.interval() for each in rows.values()]).T, colours, lw=1.6)
+    ax.scatter([each.mean for each in rows.values()], places, 18, colours, zorder=3)
+    if truth is not None:
+        ax.axvline(truth, label="truth", **canvas.TRUTH)
+    named = slice(len(own) % (step := 1 + len(rows) // 16), None, step)
+    ax.set_yticks(places[named], list(rows)[named])
+    ax.set_ylim(0.5 - len(rows), 0.5)
+    return canvas.finish(ax)
+
+
 def bars(ax: Axes | None, sizes: Mapping[str, float], label: str) -> Figure:
     """Labelled bars, from the top down."""
     ax = canvas.panel(ax, label, "", box=(0.06, canvas.BOX[1], 0.88, 0.8))
@@ -80,5 +100,5 @@ def bars(ax: Axes | None, sizes: Mapping[str, float], label: str) -> Figure:
     for row, (name, size) in zip(rows, sizes.items()):
         text = canvas.literal(f"{name}: {shown(size)}")
         ax.annotate(text, (0, row + 0.18), (3, 4), textcoords="offset points", **canvas.SMALL)
-    ax.set(yticks=[], xlim=(0, 1.05 * lengths.max() or 1), ylim=(0.55 - len(sizes), 0.65))
+    ax.set(yticks=[], xlim=(0, 1.05 * lengths.max() or 1), ylim=(0.55 - max(len(sizes), 4), 0.65))
     return canvas.finish(ax)

@@ -69,7 +69,7 @@ def profile(
     sensors: Array | None = None,
 ) -> Figure:
     """A field on a line, with the two edges of its `band`."""
-    ax = canvas.panel(ax, "x", label)
+    ax = canvas.panel(ax, view.axes[0] if view.axes else "x", label)
     ends = view.pieces.simplices
     ends = np.take_along_axis(ends, np.argsort(view.flat[ends, 0]), axis=1)
     ends = ends[np.argsort(view.flat[ends[:, 0], 0])]
@@ -134,7 +134,13 @@ def _compass(ax: Axes, place: tuple[float, float], *, behind: bool) -> None:
 
 
 def colour_bar(
-    ax: Axes, span: Array, label: str, colours: str, *, arrows: bool = False
+    ax: Axes,
+    span: Array,
+    label: str,
+    colours: str,
+    *,
+    arrows: bool = False,
+    box: tuple[float, ...] = canvas.BAR,
 ) -> ScalarMappable:
     """A bar beside `ax`. Colours for signed values are centred on zero.
 
@@ -148,11 +154,8 @@ def colour_bar(
     scale = ScalarMappable(Normalize(low, high), colormaps[colours])
     extend = "both" if arrows else "neither"
     if isinstance(ax.figure, canvas.Panel):
-        _, bottom, _, height = canvas.BESIDE_BAR
-        bar = ax.figure.colorbar(
-            scale, ax.figure.add_axes((0.795, bottom, 0.028, height)), extend=extend
-        )
-        bar.ax.yaxis.set_label_coords(0.955, bottom + height / 2, ax.figure.transFigure)
+        bar = ax.figure.colorbar(scale, ax.figure.add_axes(box), extend=extend)
+        bar.ax.yaxis.set_label_coords(0.67, 0, canvas.inches_from(bar.ax, 0, 0.5))
         bar.ax.set_title("", y=1)
         bar.ax.spines[:].set_visible(False)
         canvas.quiet_ticks(bar.ax)

@@ -50,17 +50,19 @@ def sections(result: FitValues, figures: dict[str, Figure]) -> list[Section]:
         return {captions[name]: figures[name] for name in names if name in figures}
 
     numbers = pick("theta", *(f"parameter_{name}" for name in result.inferred))
+    runs = range(2, len(result.runs) + 1)
     first = " of run 1" if result.runs else ""
     title = "The diffusivity" if list(result.inferred) == ["D"] else "The unknowns"
     budget = _budget(result) if "budget" in figures else []
     every = [
-        Section(title, _meaning(result), numbers | pick("runs"), _runs(result)),
-        Section("The uncertainty budget", _causes(result), pick("budget"), budget),
+        Section(title, _meaning(result), numbers | pick("runs", "budget"), _runs(result)),
+        Section("The uncertainty budget", _causes(result), tables=budget),
         Section(
-            f"Data against fit{first}",
+            "Data against fit" + ", in run 1" * bool(result.runs),
             _data(result),
             pick("recovery", "readings", "residuals", "residual_map", "frames"),
         ),
+        Section("The other runs", "", pick(*(f"run_{k}" for k in runs))),
         Section(
             f"The absorption{first}",
             _variation(result),
@@ -83,7 +85,12 @@ def _captions(result: FitValues) -> dict[str, str]:
     theory = ", against the normal law that the theory predicts"
     each = "The posterior of {} and its 95% interval{}."
     own = "Each sensor's fitted {}, with its 95% interval where the sensors are few."
-    return {f"parameter_{n}": each.format(fit_words.spelled(n), "") for n in result.inferred} | {
+    return {
+        **{
+            f"parameter_{name}": each.format(fit_words.spelled(name, "the "), "")
+            for name in result.inferred
+        },
+        **{f"run_{k}": f"Run {k}, fitted alone." for k in range(1, len(result.runs) + 1)},
         "theta": each.format("D", theory * bool(result.budget and result.identifiable)),
         "runs": "Each run fitted alone, and all together, with 95% intervals.",
         "budget": "What each source adds to the sd. They add in quadrature.",
@@ -94,7 +101,8 @@ def _captions(result: FitValues) -> dict[str, str]:
         "true_absorption": "The true f, on the same scale. The fit did not use it.",
         "absorption_sd": "The posterior sd of f: where the readings pin it down, and where not.",
         "readings": "Readings (dots) against the fit (lines). Of many, only some are shown.",
-        "recovery": "The recovery curve: the mean over the pixels that change most, and the rest.",
+        "recovery": "The recovery curve: means over the pixels that change most and over the rest, "
+        "corrected for the frames' gains. Dots are data, and lines the fit.",
         "frames": "Frames as fitted: the data, the model, and the residual in sd of the noise.",
         "residuals": "Residuals over time. Under a good fit they scatter evenly about zero.",
         "residual_map": "Residuals by place. A smooth pattern would show what the model lacks.",
@@ -135,7 +143,8 @@ def _budget(result: FitValues) -> list[Table]:
         relative = "" if signed else f"{shown(100 * size / abs(target.mean), 2)}%"
         return [label[0].upper() + label[1:], shown(size, 2), relative, share]
 
-    sources = {source(key): sd for key, sd in budget.sources.items() if key != "mesh"}
+    ranked = sorted(budget.sources.items(), key=lambda each: -each[1])
+    sources = {source(key): sd for key, sd in ranked if key != "mesh"}
     rows = [row(label, sd, f"{(sd / target.sd) ** 2:.0%}") for label, sd in sources.items()]
     rows += [
         row("Combined standard uncertainty", target.sd, "100%"),
@@ -227,7 +236,7 @@ def _diagnostics(result: FitValues) -> list[Table]:
         factor, unit = result.sensor_unit(name)
         text = with_unit(shown(factor * errors.scale, 2), unit)
         origin = "learned" if errors.learned else "stated"
-        instrument[f"Sd of the sensors' {name}"] = f"{text}, {origin}"
+        instrument[f"Sd of the sensors' {name}"] = f"{text}, {origin}" if errors.scale else None
     return [
         Table([row for row in rows.items() if row[1] is not None])
         for rows in (sampling, model, instrument)

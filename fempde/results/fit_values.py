@@ -107,7 +107,7 @@ class FitValues(Result):
     def residuals(self) -> Array:
         """Each reading less the fit and its sensor's offset, in sd of its noise."""
         readings = self.observations
-        misfit = readings.values - self.fitted - self.offsets[readings.sensor_index]
+        misfit = readings.values - self.shown
         # A learned level of noise rescales the readings' own sd.
         shape = 1 if readings.sd is None else readings.sd / np.sqrt(np.mean(readings.sd**2))
         profile = 1 if self.noise_profile is None else self.noise_profile
@@ -121,6 +121,11 @@ class FitValues(Result):
         share = min(self.budget.absorption_known / self.budget.absorption_unknown, 1)
         sizes = {"all but f": share, "f": (1 - share**2) ** 0.5, "mesh": abs(self.mesh_bias)}
         return Uncertainty("D", {name: self.D.sd * size for name, size in sizes.items()}, {})
+
+    @property
+    def shown(self) -> Array:
+        """What the fit says that each reading shows."""
+        return self.fitted + self.offsets[self.observations.sensor_index]
 
     @cached_property
     def labels(self) -> Labels:
@@ -141,4 +146,4 @@ class FitValues(Result):
         """Draws any field of `absorption.space`."""
         if self.absorption is None:
             raise InputError("f was known, so it has no posterior to draw.")
-        return Drawing(Layout.of(self.absorption.space))
+        return Drawing(Layout.of(self.absorption.space), self.labels.length)

@@ -74,10 +74,10 @@ def overview(result: FitValues) -> dict[str, str]:
     return lines | {f"the {name}" if name in lines else name: t for name, t in general.items()}
 
 
-def spelled(name: str) -> str:
+def spelled(name: str, article: str = "") -> str:
     """A parameter's name, for a reader."""
     first, of, run = name.partition(" of run ")
-    return f"immobile fraction{of}{run}" if first == "immobile" else name
+    return f"{article}immobile fraction{of}{run}" if first == "immobile" else name
 
 
 def noise(result: FitValues) -> dict[str, str]:

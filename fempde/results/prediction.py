@@ -90,9 +90,10 @@ class Predictor:
         run, known = self.run, self.benchmark
         if len(known.x) != run.split:
             return False
-        forward = self._forward(run, known.points, known.times)
+        forward = self._forward(self._finer, known.points, known.times)
         again = Benchmark.of(forward(known.x), known.points, known.times)
-        allowed = max(10 * run.plan.tolerance, 1e-4) * run.experiment.scale
+        # The fit's own series in time was only as exact as its noise called for.
+        allowed = 1e-3 * run.experiment.scale + run.experiment.noise_size / 4
         return bool(np.abs(again.values - known.values).max() < allowed)
 
     def __call__(self, points: Array, times: Array, level: float, paired: bool) -> Prediction:
@@ -111,8 +112,7 @@ class Predictor:
                 "the boundary values were inferred, so u cannot be predicted after the last "
                 f"reading, t = {experiment.readings.times[-1]:g}"
             )
-        run = self._likelihood.run if self.record else self.run
-        run = run.under(replace(plan, digits=plan.digits + 2))
+        run = self._finer
         which, place = np.broadcast_arrays(which if paired else which[:, None], place)
         summaries = np.empty((4, place.size))
         # The start, where only sensors see u0 itself; early times; and the rest.
@@ -123,6 +123,11 @@ class Predictor:
             tails = [(1 - level) / 2, (1 + level) / 2]
             summaries[2:, batch] = np.quantile(u, tails, axis=0, overwrite_input=True)
         return Prediction(*summaries.reshape(4, *place.shape))
+
+    @cached_property
+    def _finer(self) -> Run:
+        run = self._likelihood.run if self.record else self.run
+        return run.under(replace(run.plan, digits=run.plan.digits + 2))
 
     def _drawn(self, run: Run, x: Array, times: Array, place: Indices, which: Indices) -> Array:
         """u(x[place[k]], times[which[k]]), by (draw, k)."""
