@@ -7,6 +7,7 @@ measuring text is most of what matplotlib spends.
 import io
 import re
 import warnings
+import zlib
 from typing import Any, cast
 
 from matplotlib.axes import Axes
@@ -163,5 +164,5 @@ def png(figure: Figure) -> bytes:
         canvas.draw()
     image = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba())
     stream = io.BytesIO()
-    image.convert("RGB").save(stream, "png", compress_level=1)
+    image.convert("RGB").save(stream, "png", compress_level=1, compress_type=zlib.Z_RLE)
     return stream.getvalue()

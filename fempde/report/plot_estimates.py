@@ -81,7 +81,8 @@ def intervals(
     rows = {**own, "together": shared}
     places, colours = -np.arange(len(rows)), [canvas.INK] * len(own) + [canvas.BLUE]
     ax.axvspan(*shared.interval(), color=canvas.PALE, alpha=0.6, lw=0)
-    ax.hlines(places, *np.array([each.interval() for each in rows.values()]).T, colours, lw=1.6)
+    lows, highs = zip(*(each.interval() for each in rows.values()))
+    ax.hlines(places, lows, highs, colours, lw=1.6)
     ax.scatter([each.mean for each in rows.values()], places, 18, colours, zorder=3)
     if truth is not None:
         ax.axvline(truth, label="truth", **canvas.TRUTH)

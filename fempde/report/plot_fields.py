@@ -140,7 +140,7 @@ def colour_bar(
     colours: str,
     *,
     arrows: bool = False,
-    box: tuple[float, ...] = canvas.BAR,
+    box: tuple[float, float, float, float] = canvas.BAR,
 ) -> ScalarMappable:
     """A bar beside `ax`. Colours for signed values are centred on zero.
 

@@ -31,7 +31,7 @@ def sensor_errors(
     for k, (own, colour) in enumerate(zip(mean.T, canvas.COLOURS)):
         x = places + k * np.ptp(places) / 150
         along = f"along {'xyz'[k]}" if mean.shape[1] > 1 else None
-        ax.plot(x, own, label=along, **dots(len(x), colour) | {"alpha": 1})
+        ax.plot(x, own, label=along, **dots(len(x), colour))[0].set_alpha(1)
         if sd is not None:
             reach = 1.96 * sd.reshape(mean.shape)[:, k]
             ax.vlines(x, own - reach, own + reach, color=colour, lw=1.2)

@@ -23,6 +23,8 @@ from fempde.runtime.files import write_bytes
 if TYPE_CHECKING:
     from fempde.pde.space import Space
 
+_NO_VARIABLE = "This is a netCDF dimension but not a netCDF variable."
+
 
 @dataclass(frozen=True)
 class Group:
@@ -33,28 +35,36 @@ class Group:
 
 
 def write_groups(path: Path, groups: Mapping[str, Group]) -> None:
-    """Arrays that are None are left out."""
-    import h5netcdf
+    """Arrays that are None are left out. An axis is a dimension scale, as NetCDF-4 has it."""
+    import h5py  # h5netcdf takes four times as long to write
 
     # Made in memory, because HDF5 does not recover from a full disk.
     stream = io.BytesIO()
-    with h5netcdf.File(stream, "w") as file:
+    with h5py.File(stream, "w", track_order=True) as file:
         for title, content in groups.items():
-            group = file.create_group(title)
+            group = file.create_group(title, track_order=True)
             if content.record:
                 group.attrs["record"] = json.dumps(content.record, default=_python_value)
-            sizes: dict[str, int] = {}
-            for name, (axes, values) in content.arrays.items():
-                if values is not None:
-                    for axis, size in zip(axes.split(), values.shape, strict=True):
-                        if axis not in sizes:
-                            group.dimensions[axis] = sizes[axis] = size
-                    flags = values.dtype == bool  # NetCDF has none, so they go as xarray's do
-                    data = values.astype(np.int8) if flags else values
-                    variable = group.create_variable(name, tuple(axes.split()), data=data)
-                    if flags:
-                        variable.attrs["dtype"] = "bool"
+            arrays = {name: each for name, each in content.arrays.items() if each[1] is not None}
+            _write_arrays(group, arrays)
     write_bytes(path, stream.getbuffer())
+
+
+def _write_arrays(group: Any, arrays: Mapping[str, tuple[str, Any]]) -> None:
+    variables, scales = {}, {}
+    for name, (_, values) in arrays.items():
+        flags = values.dtype == bool  # NetCDF has none, so they go as xarray's do
+        variables[name] = group.create_dataset(name, data=values.view("i1") if flags else values)
+        if flags:
+            variables[name].attrs["dtype"] = "bool"
+    for name, (axes, values) in arrays.items():
+        for k, (axis, size) in enumerate(zip(axes.split(), values.shape, strict=True)):
+            if axis not in scales:
+                named = axis in variables
+                scales[axis] = variables[axis] if named else group.create_dataset(axis, size, "f4")
+                scales[axis].make_scale(axis if named else f"{_NO_VARIABLE}{size:10}")
+            if axis != name:
+                variables[name].dims[k].attach_scale(scales[axis])
 
 
 def read_groups(path: Path) -> dict[str, dict[str, Any]]:

@@ -167,3 +167,16 @@ def named(seed=0, **changes):
         "log_evidence": -12.5,
     }
     return replace(result, **fields | changes)
+
+
+def film():
+    """A spot that recovers in a round cell, whose pixels are twice as wide as they are high."""
+    x, y = np.meshgrid(np.arange(12) + 0.5, (np.arange(24) + 0.5) / 2)
+    t = np.arange(9.0)[:, None, None]
+    stack = 1 - 0.8 * np.exp(-t / 3) * (np.hypot(x - 8, y - 4) < 2)
+    readings = Observations.from_images(
+        stack, pixel_size=(1, 0.5), frame_interval=1, mask=np.hypot(x - 6, y - 6) < 6
+    ).with_units({"length": r"$\nope{$", "time": "s"})
+    offsets = np.zeros(len(readings.sensors))
+    known = {"absorption": None, "least_favourable_direction": None}
+    return fit(box(2, 2), observations=readings, fitted=readings.values, offsets=offsets, **known)

@@ -138,3 +138,46 @@ def test_a_posterior_that_spans_decades_is_not_passed_off_as_an_answer():
     assert np.log10([float(end) for end in ends]) == pytest.approx([-3.8, 3.8], abs=0.02)
     assert result.plot_theta().axes[0].get_xscale() == "log"
     assert not {"budget", "direction"} & set(result.figures())
+
+
+def test_named_unknowns_runs_and_sensors_are_drawn_where_they_show_something(tmp_path):
+    result = made_up.named(runs=(made_up.named(1), made_up.named(2)), method="laplace")
+    # As learned offsets would, these leave no mean residual to draw.
+    result = replace(result, noise_profile=None, absorption=None)
+    means = np.bincount(result.observations.sensor_index, result.residuals) / 20
+    result = replace(result, offsets=0.02 * means, truth=Truth(unknowns={"D_top": 2e-7}))
+    figures = result.figures()
+    assert {"runs", "gains", "positions", "parameter_D_deep", "run_2"} <= figures.keys()
+    assert not {"theta", "lags", "residual_map"} & figures.keys()
+    ax = figures["parameter_D_top"].axes[0]
+    assert ax.get_xlabel() == "D_top (µm²/s)"
+    assert ax.lines[-1].get_xdata()[0] == 2e-7
+    for name in ("runs", "positions"):
+        assert_legible(figures[name])
+    tables = [table for section in result._sections(figures) for table in section.tables]
+    rows = {row[0]: list(row[1:]) for table in tables for row in table.rows}
+    assert rows["Sensors' gains"][-1] == "64%"
+    assert rows["All lengths"] == ["1% here is 2% in D_top"]
+    assert rows["The sensors have equal gains"] == ["allowed for", "-2.00"]
+
+
+def test_a_stack_gets_its_recovery_curve_and_its_frames():
+    result = made_up.film()
+    spot, _, rest, _ = result.plot_recovery().axes[0].lines
+    assert spot.get_ydata() == pytest.approx(1 - 0.8 * np.exp(-np.arange(9) / 3))
+    assert rest.get_ydata() == pytest.approx(1)
+    assert_legible(figure := result.plot_frames())
+    first = np.asarray(figure.axes[0].images[0].get_array())
+    assert first.shape[:2] == (24, 12)
+    dark = np.argwhere(first[..., 1] < 10).mean(axis=0)
+    assert (dark + 0.5) * [0.5, 1] == pytest.approx([4, 8])
+
+
+def test_dated_readings_are_drawn_against_their_own_dates():
+    result = made_up.fit(made_up.box(1, 3))
+    times = np.arange(20) * 6 * 3600.0
+    readings = replace(result.observations, times=times, epoch="2025-04-01T00:00:00+02:00")
+    assert_legible(figure := replace(result, observations=readings).plot_readings())
+    ticks = {each.get_text(): each.get_position()[0] for each in figure.axes[0].get_xticklabels()}
+    assert ticks["03 Apr"] == figure.axes[0].lines[0].get_xdata()[8]
+    assert figure.axes[0].get_xlabel() == "date (UTC+02:00)"

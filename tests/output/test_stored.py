@@ -44,11 +44,12 @@ def test_a_fit_comes_back_whole_however_its_dofs_were_numbered(tmp_path, name, d
     assert repr(loaded) == repr(saved)
 
 
-def test_arviz_opens_the_posterior(tmp_path):
+@pytest.mark.parametrize("engine", ["h5netcdf", "netcdf4"])
+def test_arviz_opens_the_posterior(tmp_path, engine):
     import arviz
 
     saved = made_up.fit(made_up.box(2, 2))
-    tree = arviz.from_netcdf(saved.save(tmp_path) / "posterior.nc")
+    tree = arviz.from_netcdf(saved.save(tmp_path) / "posterior.nc", engine=engine)
     assert tree.posterior["coefficients"].dims == ("chain", "draw", "mode")
     assert tree.posterior["theta"].dims == ("chain", "draw")
     assert np.array_equal(2 * tree.posterior["D"], saved.draws["theta"])
