@@ -44,7 +44,7 @@ def pointwise_likelihood(
 
 
 def _of_run(estimate: MapEstimate, run: int, steps: Array, most: int) -> tuple[Array, Indices]:
-    """By (block, draw), and the block of each reading. There are at `most` so many pieces."""
+    """By (block, draw), and the block of each reading. There are about `most` pieces, or fewer."""
     part, jacobian = estimate.likelihood.parts[run], estimate.jacobians[run]
     readings, sd = part.run.experiment.readings, part.noise.sd
     counts = np.bincount(readings.sensor_index)
@@ -56,42 +56,28 @@ def _of_run(estimate: MapEstimate, run: int, steps: Array, most: int) -> tuple[A
     else:
         first = np.cumsum(shares) - shares
         block = np.concatenate(
-            [start + _dealt(int(n), k) for start, n, k in zip(first, counts, shares.tolist())]
+            [a + _dealt(int(n), int(k)) for a, n, k in zip(first, counts, shares)]
         )
     squares = np.zeros((block.max() + 1, len(steps)))
     shown = part.statistic.predict(part.coefficients(estimate.own(run))[None])[0]
     misfit = shown - part.statistic.values
     if part.record:  # each row is one reading's innovation
         pieces = block[part.record.order]
-        for piece, rows in enumerate(
-            np.split(np.argsort(pieces), np.cumsum(np.bincount(pieces))[:-1])
-        ):
-            series = np.linalg.qr(np.column_stack([misfit[rows], jacobian.rows[:, rows].T]), "r")
-            residuals = series[:, 1:].astype(np.float32) @ steps.T + series[:, :1]
-            squares[piece] = np.square(residuals).sum(axis=0)
+        ends = np.cumsum(np.bincount(pieces))[:-1]
+        for piece, rows in enumerate(np.split(np.argsort(pieces), ends)):
+            series = np.column_stack([misfit[rows], jacobian.rows[:, rows].T])
+            squares[piece] = _squares(series, 1, steps.T)[0]
     else:
         now, then = _Series(part), _Series(jacobian.source)
         for sensor, change in _changes(jacobian.rows, then, steps):
             if whole:  # sums of squares survive the compression
-                left = misfit[now.rows[sensor]]
-                moved = np.square(estimate.residuals[run][then.rows[sensor], None] + change).sum(
-                    axis=0
-                )
-                still = np.square(estimate.residuals[run][then.rows[sensor]]).sum()
-                squares[first[sensor]] += moved - still + left @ left + now.rest(sensor)
-                continue
-            series = np.column_stack([now.residual(sensor, misfit), then.basis(sensor)])
-            dealt, size = _dealt(len(series), shares[sensor]), series.shape[1]
-            series, starts = series[np.argsort(dealt)], np.r_[0, np.cumsum(np.bincount(dealt))[:-1]]
-            if len(series) > 2 * size * len(starts):  # a triangle has the same sums of squares
-                series = np.vstack(
-                    [np.linalg.qr(own, mode="r") for own in np.split(series, starts[1:])]
-                )
-                starts = size * np.arange(len(starts))
-            residuals = series[:, 1:].astype(np.float32) @ change + series[:, :1].astype(np.float32)
-            squares[first[sensor] : first[sensor] + len(starts)] = np.add.reduceat(
-                residuals**2, starts
-            )
+                left, old = misfit[now.rows[sensor]], estimate.residuals[run][then.rows[sensor]]
+                moved = np.square(old[:, None] + change).sum(axis=0) - old @ old
+                squares[first[sensor]] += left @ left + now.rest(sensor) + moved
+            else:
+                series = np.column_stack([now.residual(sensor, misfit), then.basis(sensor)])
+                own = slice(first[sensor], first[sensor] + shares[sensor])
+                squares[own] = _squares(series, shares[sensor], change)
     if not whole:
         merged = _dealt(len(squares), max(len(squares) // PIECES_A_BLOCK, FEWEST_BLOCKS))
         block = merged[block]
@@ -102,6 +88,17 @@ def _of_run(estimate: MapEstimate, run: int, steps: Array, most: int) -> tuple[A
     constants += (part.log_normaliser - constants.sum()) / len(readings)
     constants -= 0 if gains is None else np.log(gains)[readings.time_index]
     return np.bincount(block, constants)[:, None] - squares / (2 * sd**2), block
+
+
+def _squares(series: Array, pieces: int, change: Array) -> Array:
+    """Of series[:, 0] + series[:, 1:] @ change, summed over the rows dealt to each piece."""
+    dealt, size = _dealt(len(series), pieces), series.shape[1]
+    series, starts = series[np.argsort(dealt)], np.r_[0, np.cumsum(np.bincount(dealt))[:-1]]
+    if len(series) > 2 * size * pieces:  # a triangle has the same sums of squares
+        series = np.vstack([np.linalg.qr(own, mode="r") for own in np.split(series, starts[1:])])
+        starts = size * np.arange(pieces)
+    series = series.astype(np.float32)
+    return np.add.reduceat(np.square(series[:, 1:] @ change + series[:, :1]), starts)
 
 
 def _dealt(count: int, hands: int) -> Indices:

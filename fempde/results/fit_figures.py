@@ -219,7 +219,7 @@ class FitFigures(FitValues):
 
     def _shows(self, name: str) -> bool:
         """Whether the readings tell some sensor's error of this kind from zero."""
-        if (errors := self.instrument.get(name)) is None:
+        if (errors := self.instrument.get(name)) is None or errors.mean.size == 1:
             return False
         if errors.sd is None:  # then most of the errors' variance should have been found
             return bool(np.mean(errors.mean**2) > errors.scale**2 / 2 > 0)

@@ -154,7 +154,7 @@ def _budget(result: FitValues) -> list[Table]:
         rows.append(row("Bias from the mesh, not included", budget.sources["mesh"]))
     header = ["Source", titled(f"u({name})", result.unit(budget.target)), "Relative", "Of variance"]
     untested = [
-        (what[0].upper() + what[1:], f"1% here is {factor:.2g}% in {name}")
+        (what[0].upper() + what[1:], f"1% here is {_percent(factor)} in {name}")
         for what, factor in budget.sensitivities.items()
     ]
     tables = [
@@ -162,6 +162,10 @@ def _budget(result: FitValues) -> list[Table]:
         Table(untested, ["What the readings cannot test", "Sensitivity"]),
     ]
     return [table for table in tables if table.rows]
+
+
+def _percent(size: float) -> str:
+    return f"{shown(size, 2)}%" if abs(size) >= 0.01 else "under 0.01%"
 
 
 def _causes(result: FitValues) -> str:
@@ -237,6 +241,9 @@ def _diagnostics(result: FitValues) -> list[Table]:
         text = with_unit(shown(factor * errors.scale, 2), unit)
         origin = "learned" if errors.learned else "stated"
         instrument[f"Sd of the sensors' {name}"] = f"{text}, {origin}" if errors.scale else None
+        if errors.mean.size == 1 and errors.sd is not None:  # a lone sensor has no figure
+            own = plus_minus(factor * errors.mean.item(), factor * errors.sd.item())
+            instrument[f"The sensor's error in {name[:-1]}"] = with_unit(own, unit)
     return [
         Table([row for row in rows.items() if row[1] is not None])
         for rows in (sampling, model, instrument)

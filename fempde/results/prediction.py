@@ -90,7 +90,7 @@ class Predictor:
         run, known = self.run, self.benchmark
         if len(known.x) != run.split:
             return False
-        forward = self._forward(self._finer, known.points, known.times)
+        forward = self._forward(_finer(run), known.points, known.times)
         again = Benchmark.of(forward(known.x), known.points, known.times)
         # The fit's own series in time was only as exact as its noise called for.
         allowed = 1e-3 * run.experiment.scale + run.experiment.noise_size / 4
@@ -112,7 +112,7 @@ class Predictor:
                 "the boundary values were inferred, so u cannot be predicted after the last "
                 f"reading, t = {experiment.readings.times[-1]:g}"
             )
-        run = self._finer
+        run = _finer(self._likelihood.run if self.record else self.run)
         which, place = np.broadcast_arrays(which if paired else which[:, None], place)
         summaries = np.empty((4, place.size))
         # The start, where only sensors see u0 itself; early times; and the rest.
@@ -123,11 +123,6 @@ class Predictor:
             tails = [(1 - level) / 2, (1 + level) / 2]
             summaries[2:, batch] = np.quantile(u, tails, axis=0, overwrite_input=True)
         return Prediction(*summaries.reshape(4, *place.shape))
-
-    @cached_property
-    def _finer(self) -> Run:
-        run = self._likelihood.run if self.record else self.run
-        return run.under(replace(run.plan, digits=run.plan.digits + 2))
 
     def _drawn(self, run: Run, x: Array, times: Array, place: Indices, which: Indices) -> Array:
         """u(x[place[k]], times[which[k]]), by (draw, k)."""
@@ -191,6 +186,10 @@ class Predictor:
         space, later = run.space, np.union1d(times[times > 0], run.experiment.span)
         sensors = Sensors.of(space.evaluation(*space.mesh.locate(points)), space.comm)
         return run.forward_to(sensors, lambda field: field(points), later, digest(points))
+
+
+def _finer(run: Run) -> Run:
+    return run.under(replace(run.plan, digits=run.plan.digits + 2))
 
 
 def _batches(place: Indices, age: Indices) -> Iterator[Indices]:
