@@ -142,11 +142,11 @@ def likelihood(dimension, degree, cells, *, frames=None, digits=3.25, modes=128,
 
 
 def seconds(work, repeats=15):
-    """The median wall time, after one call that warms up."""
+    """The median CPU time, after one call that warms up."""
     work()
     times = []
     for _ in range(repeats):
-        began = time.perf_counter()
+        began = time.process_time()
         work()
-        times.append(time.perf_counter() - began)
+        times.append(time.process_time() - began)
     return float(np.median(times))

@@ -1,19 +1,25 @@
 """The table of docs/speed.md, in units of the baseline's gradient, timed in the same run.
 
-./run python benchmarks/speed.py            all of it, in about five minutes
-./run python benchmarks/speed.py gradient   or some of: gradient start square cube fine study
+./run python benchmarks/speed.py               all of it, in about five minutes
+./run python benchmarks/speed.py square ring   or some rows, by the names in the first column
+
+Times are CPU seconds, so that other work on the machine disturbs them less.
 """
 
 import os
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
+import compileall
 import json
+import resource
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import baseline
@@ -27,19 +33,61 @@ from fempde.model.run import Run
 from fempde.workflows.simulate import noiseless
 
 
-def command(*words, folder=None):
-    """The wall time of a whole fempde command, and its exit status."""
-    began = time.perf_counter()
-    done = subprocess.run(["fempde", *map(str, words)], cwd=folder, capture_output=True)
-    return time.perf_counter() - began, done.returncode
+@dataclass(frozen=True)
+class Row:
+    """A whole command on one of the problem files, with the most that it may cost, in B."""
+
+    label: str
+    must: int | None = None
+    aim: int | None = None
+    command: str = "fit"
 
 
-def fit(path, *options, repeats=1):
-    out = path.parent / "out"
-    runs = [command("fit", path, "--out", out, "--force", *options) for _ in range(repeats)]
-    if any(status for _, status in runs):
-        raise SystemExit(f"the fit of {path.name} ended with status {runs[-1][1]}")
-    return min(seconds for seconds, _ in runs), json.loads((out / "summary.json").read_text())
+ROWS = {
+    "square": Row("The square, 1,000 effective samples", 130, 85),
+    "cube": Row("The cube", 450, 300),
+    "fine": Row("The square on a user's mesh of 30,000 triangles", 600, 400),
+    "ring": Row("The ring at n = 1e6, with f near zero on half", 130, 85),
+    "circling": Row("`information` with a circling source", 120, 80, "information"),
+    "flash": Row("A flash with unknown D, energy and transfer, and f = 0", 200),
+    "flash-field": Row("The same with f an unknown field", 200),
+    "flash-known": Row("A known flash seen by one sensor, with f an unknown field", 1000),
+    "thin": Row("A thin box", 1000),
+    "rod": Row("A rod with six sensors, and its start and ends inferred"),
+    "disk": Row("The README's example"),
+}
+DOUBTED = 3  # the status of an answer that is not trusted
+
+
+def command(*words, folder):
+    """The CPU seconds of a whole fempde command, and how it ended."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    done = subprocess.run(["fempde", *map(str, words)], cwd=folder, capture_output=True, text=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, done
+
+
+def succeeding(*words, folder):
+    took, done = command(*words, folder=folder)
+    if done.returncode not in (0, DOUBTED):
+        raise SystemExit(f"`fempde {words[0]}` failed:\n{done.stderr}")
+    return took
+
+
+def whole(name, folder, unit):
+    row = ROWS[name]
+    (folder / "problem.toml").write_text(cases.FILES[name])
+    (folder / "fine.geo").write_text(cases.FINE_SQUARE)
+    # Untimed. It makes the readings, and fills the caches of compiled code.
+    (folder / "truth.toml").write_text(cases.FILES["square" if name == "fine" else name])
+    succeeding("simulate", "truth.toml", "--out", "drawn", folder=folder)
+    shutil.copy(folder / "drawn" / "data.csv", folder)
+    before = unit()
+    took = succeeding(row.command, "problem.toml", "--out", "out", folder=folder)
+    figure = f"{2 * took / (before + unit()):,.0f} B"
+    summary = json.loads((folder / "out" / "summary.json").read_text())
+    if row.command == "fit":
+        figure += f", {summary['gradients']:,} solutions"
+    yield row.label, figure + ", doubted" * (not summary["trusted"])
 
 
 def solver_share(model, likelihood, x, repeats):
@@ -103,47 +151,32 @@ def start(folder, unit):
         yield label, f"{min(command(*words, folder=folder)[0] for _ in range(5)):.2f} s"
 
 
-def square(folder, unit):
-    path = cases.write_problem(folder, "square", 2, "box = [[0, 1], [0, 1]]")
-    took, _ = fit(path, "--method", "laplace", repeats=3)
-    yield "`fit` of the square, `--method laplace`", f"{took / unit():,.0f} B"
-    took, summary = fit(path, repeats=2)
-    yield "`fit` of the square, 1,000 effective samples", f"{took / unit():,.0f} B"
-    yield "Gradients per effective sample", f"{summary['gradients'] / summary['ess']:.2f}"
-
-
-def cube(folder, unit):
-    took, _ = fit(cases.write_problem(folder, "cube", 3, "box = [[0, 1], [0, 1], [0, 1]]"))
-    yield "`fit` of the cube", f"{took / unit():,.0f} B"
-
-
-def fine(folder, unit):
-    (folder / "fine.geo").write_text(cases.FINE_SQUARE)
-    took, _ = fit(cases.write_problem(folder, "fine", 2, 'mesh = "fine.geo"'))
-    yield "`fit` of the square on 30,000 triangles", f"{took / unit():,.0f} B"
-
-
 def study(folder, unit):
-    command("init", "coverage", "--out", folder / "ring")
+    succeeding("init", "coverage", "--out", "ring", folder=folder)
     words = "--replicates", 200, "--n", 1e6, "--method", "laplace"
-    took, status = command("study", "coverage", "problem.toml", *words, folder=folder / "ring")
-    if status:
-        raise SystemExit(f"the study ended with status {status}")
+    took = succeeding("study", "coverage", "problem.toml", *words, folder=folder / "ring")
     yield "A Laplace study of the ring, 200 replicates", f"{took / unit():,.0f} B"
 
 
 def main(names):
-    parts = {part.__name__: part for part in (gradient, start, square, cube, fine, study)}
+    parts = {name: partial(whole, name) for name in ROWS}
+    parts |= {part.__name__: part for part in (study, gradient, start)}
+    if unknown := set(names) - set(parts):
+        raise SystemExit(f"no row is called {unknown.pop()}. The rows: {' '.join(parts)}")
+    compileall.compile_dir(Path(fempde.__file__).parent, quiet=2)  # as an installation does
     yardstick = baseline.one_gradient()
 
     def unit():  # timed beside each figure, since a machine's speed drifts
-        return cases.seconds(yardstick)
+        return cases.seconds(yardstick, 9)
 
-    print(f"| Work | Measured |\n|---|---|\n| One B | {1000 * unit():.1f} ms |")
-    with tempfile.TemporaryDirectory() as folder:
-        for name in names or parts:
+    print("| Name | Work | Measured | Must | Aim |\n|---|---|---|---|---|")
+    print(f"| | One B | {1000 * unit():.1f} ms | | |")
+    for name in names or parts:
+        row = ROWS.get(name, Row(""))
+        with tempfile.TemporaryDirectory() as folder:
             for label, figure in parts[name](Path(folder), unit):
-                print(f"| {label} | {figure} |", flush=True)
+                limits = f"{row.must or ''} | {row.aim or ''}"
+                print(f"| {name} | {label} | {figure} | {limits} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ class Drawer:
             parts = (Quadratic(**each) for each in saved["correction"])
             self._surrogate = Surrogate.about(estimate, *parts)
         elif not saved and worth_reducing(estimate, many=many):
-            self._surrogate, self._bias = checked_surrogate(estimate, self.position)
+            self._surrogate, self._bias, self.estimate = checked_surrogate(estimate, self.position)
         self._aim_at(self._surrogate or self._full)
 
     def mixture(self, seed: int) -> tuple[Mixture, int]:

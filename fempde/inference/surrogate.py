@@ -110,18 +110,20 @@ def worth_reducing(estimate: MapEstimate, *, many: bool) -> bool:
 
 def checked_surrogate(
     estimate: MapEstimate, position: Callable[[Array], Array]
-) -> tuple[Surrogate | None, Array]:
-    """A surrogate that agrees with the full model at `position` of some draws, and its bias."""
+) -> tuple[Surrogate | None, Array, MapEstimate]:
+    """A surrogate that agrees with the full model at `position` of some draws, its bias, and the
+    estimate, whose Jacobians may have been taken again.
+    """
     steps = generator(0).standard_normal((PAIRS, len(estimate.x))) @ estimate.law.root.T
     draws = position(estimate.x + np.stack([steps, -steps], axis=1))
     full = _at_each(estimate.likelihood, draws, estimate)
     while True:
         surrogate, bias = Surrogate.about(estimate).calibrated(estimate, draws, full)
         if bias is not None:
-            return surrogate, bias
+            return surrogate, bias, estimate
         pairs = zip(estimate.jacobians, estimate.runs)
         if all(jacobian.source.run.plan == run.plan for jacobian, run in pairs):
-            return None, 0 * estimate.sd
+            return None, 0 * estimate.sd, estimate
         # The curvature came from a coarser mesh, and may be what is at fault.
         at = estimate.model, estimate.x, estimate.hyper, estimate.noises
         frozen = [part.frozen for part in estimate.likelihood.parts]

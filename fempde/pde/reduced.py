@@ -34,8 +34,12 @@ class ReducedSystem:
         self._table = np.array([full.sample(vector)[self.points] for vector in self.basis])
         self.mass = self._projected(full.mass)
         self._matrices = np.array([self._projected(each) for each in full.terms.matrices])
-        exact = self._projected(rule.mass(absorption))
-        self._rest = exact - self._weighted_mass(absorption[self.points])
+        self._exact, self._exact_at = (
+            self._projected(rule.mass(absorption)),
+            absorption[self.points],
+        )
+        self._single = (self._table * np.sqrt(self._weights)).astype(np.float32)
+        self._thinned_mass = self._table * self._weights @ self._table.T
 
     def coefficients(self, fields: Array) -> Array:
         """Of fields that are zero at the fixed dofs. The free part of the basis is orthonormal."""
@@ -51,7 +55,7 @@ class ReducedSystem:
 
     def operator(self, numbers: Array, absorption: Array) -> Array:
         self._full.terms.check(numbers)
-        entries = self._weighted_mass(absorption) + self._rest
+        entries = self._weighted_mass(absorption - self._exact_at) + self._exact
         for weight, matrix in zip(self._full.terms.at(numbers)[0], self._matrices):
             entries += weight * matrix
         return entries
@@ -106,11 +110,11 @@ class ReducedSystem:
         """Transposed, since vectors are rows."""
         return self._full.multiply(entries, self.basis) @ self.basis.T
 
-    def _weighted_mass(self, absorption: Array) -> Array:
-        if absorption.min(initial=0) < 0:
-            return self._table * (self._weights * absorption) @ self._table.T
-        scaled = self._table * np.sqrt(self._weights * absorption)  # half the work
-        return scaled @ scaled.T
+    def _weighted_mass(self, change: Array) -> Array:
+        """A symmetric product is half the work, and a mere change needs only single precision."""
+        least = change.min()
+        scaled = self._single * np.sqrt(change - least, dtype=np.float32)
+        return least * self._thinned_mass + scaled @ scaled.T
 
 
 def _row_space(vectors: Array) -> Array:
