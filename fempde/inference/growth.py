@@ -29,9 +29,9 @@ class Bias:
     def against(estimate: MapEstimate, run: int, plan: Plan) -> "Bias":
         parts, at = list(estimate.likelihood.parts), estimate.quadratic
         own = parts[run]
-        parts[run] = RunLikelihood.at(
-            own.run.under(plan), own.point, own.noise, own
-        ).with_columns_of(own)
+        point = own.point if own.columns else estimate.own(run)  # then one solution serves for both
+        finer = RunLikelihood.at(own.run.under(plan), point, own.noise, own)
+        parts[run] = finer.with_columns_of(own)
         value, gradient = replace(estimate.likelihood, parts=parts).misfit(estimate.x)
         return Bias.of(estimate, value - at.value, gradient - at.gradient)
 
