@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fempde.runtime.caches import provide_caches
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 provide_caches()
 
