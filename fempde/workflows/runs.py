@@ -30,10 +30,10 @@ def experiments_of(
     several = isinstance(problem, list | tuple)
     if several == (observations is not None):
         raise InputError("give a problem and its readings, or one list of (problem, readings)")
-    runs = problem if isinstance(problem, list | tuple) else [(problem, observations)]
+    runs: Any = problem if isinstance(problem, list | tuple) else [(problem, observations)]
     if not 0 < len(runs) <= MOST_RUNS:
         raise InputError(f"a fit takes from 1 to {MOST_RUNS} runs, not {len(runs)}")
-    priors = prior if isinstance(prior, list | tuple) else [prior or Prior()] * len(runs)
+    priors: Any = prior if isinstance(prior, list | tuple) else [prior or Prior()] * len(runs)
     if len(priors) != len(runs):
         raise InputError(f"there are {len(runs)} runs but {len(priors)} priors")
     if len(runs) == 1:
