@@ -68,6 +68,7 @@ def test_the_mesh_examples_make_the_domains_that_they_describe(tmp_path, monkeyp
     assert len(names["own"].mesh().boundaries["7"]) == 3
 
 
+@pytest.mark.slow
 def test_the_stochastic_example_finds_its_diffusivity():
     names = run_examples("docs/stochastic.md")
     for low, high in names["augmented"], names["credible"]:

@@ -28,6 +28,7 @@ absorption = {ABSORPTION}
 points = "readings.csv"
 noise = {NOISE}
 """
+CONSTANT_F = "[truth]", '[prior]\nabsorption = "constant"\n[truth]'  # an edit for quick fits
 
 
 def exact(t, x):

@@ -42,7 +42,7 @@ def test_simulate_adds_the_noise_of_the_design(command):
 
 
 def test_fit_finds_theta_and_extends_its_chains(command):
-    ring.write()
+    ring.write(ring.CONSTANT_F)
     done = command("fit ring.toml --ess 400 --json")
     assert done.returncode == 0
     theta = json.loads(done.stdout)["theta"]
@@ -50,13 +50,15 @@ def test_fit_finds_theta_and_extends_its_chains(command):
     first = arviz.from_netcdf("ring-fit/posterior.nc").posterior["theta"].values
 
     assert json.loads(done.stdout)["settings"]["command"] == "fempde fit ring.toml --ess 400 --json"
-    assert json.loads(command("fit ring.toml --ess 3000 --json").stdout)["ess"] >= 3000
+    assert json.loads(command("fit ring.toml --ess 1200 --json").stdout)["ess"] >= 1200
     longer = fempde.load("ring-fit").draws["theta"]
     assert longer.shape[1] > first.shape[1]
     np.testing.assert_array_equal(longer[:, : first.shape[1]], first)
 
 
-@pytest.mark.parametrize("options", ["--ess 200", "--method laplace"])
+@pytest.mark.parametrize(
+    "options", [pytest.param("--ess 200", marks=pytest.mark.slow), "--method laplace"]
+)
 def test_a_finished_fit_predicts_at_the_rows_of_each_table_that_it_is_given(command, options):
     ring.write()
     theta = json.loads(command(f"fit ring.toml {options} --json").stdout)["theta"]

@@ -72,6 +72,7 @@ def test_the_errors_contract(command):
     assert slope("error_F") < -0.15
 
 
+@pytest.mark.slow
 def test_init_writes_the_problem_and_the_readings_that_its_demo_fits(command):
     assert launch(*FEMPDE, "init", "rod", "--seed=2", ranks=2).returncode == 0
     fitted = summary_of(command("fit rod-init/problem.toml --method laplace --seed 2 --json"))
@@ -81,7 +82,8 @@ def test_init_writes_the_problem_and_the_readings_that_its_demo_fits(command):
     assert abs(fitted["D"]["mean"] - 1e-4) < 3 * fitted["D"]["sd"]
 
 
-@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("ranks", [1, 2])
 def test_the_solvers_work_on_a_users_own_mesh(ranks):
     done = launch(SCRIPTS / "own_mesh.py", ranks=ranks)
     assert done.returncode == 0, done.stderr

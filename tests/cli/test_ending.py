@@ -17,6 +17,7 @@ def resumed_from(ranks=1):
     return json.loads(done.stdout)["settings"]["first"]
 
 
+@pytest.mark.slow
 def test_a_mistyped_path_ends_every_rank_within_five_seconds():
     done = launch(*FEMPDE, "fit", "absent.toml", ranks=2, timeout=5)
     assert (done.returncode, done.stdout) == (2, "")
@@ -26,7 +27,9 @@ def test_a_mistyped_path_ends_every_rank_within_five_seconds():
 @pytest.mark.parametrize(
     ("fault", "status", "cause"),
     [
-        ("--failing=0", 1, "ZeroDivisionError: a fault in the program"),
+        pytest.param(
+            "--failing=0", 1, "ZeroDivisionError: a fault in the program", marks=pytest.mark.slow
+        ),
         ("--refusing=12", 2, "Error: a fault in the input"),
     ],
 )
@@ -39,7 +42,7 @@ def test_a_failure_on_some_ranks_ends_them_all_with_one_message(fault, status, c
     assert ("Traceback" in done.stderr) == (status == 1)
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_sigterm_stops_with_a_checkpoint(ranks):
     process = start(*COUNTER, "--steps=100000", ranks=ranks)
     wait_for_stage(process, "Counting")
@@ -51,6 +54,7 @@ def test_sigterm_stops_with_a_checkpoint(ranks):
     assert resumed_from() > 0
 
 
+@pytest.mark.slow
 def test_a_run_with_no_time_at_all_still_gains_a_step():
     done = launch(*COUNTER, "--max-time=0", ranks=2)
     assert done.returncode == 4
@@ -68,6 +72,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole():
     assert resumed_from() == 2
 
 
+@pytest.mark.slow
 def test_an_unwritable_folder_is_refused_before_the_work():
     Path("out").touch()
     done = launch(*COUNTER, ranks=2)

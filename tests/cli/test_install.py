@@ -22,6 +22,7 @@ print(matplotlib.get_cachedir(), jit.get_options()["cache_dir"])
 """
 
 
+@pytest.mark.slow
 def test_the_libraries_find_caches_without_a_home_or_a_writable_package(tmp_path):
     Path("script.py").write_text(SCRIPT)
     Path("__pycache__").touch()  # a file in a folder's place stops even root

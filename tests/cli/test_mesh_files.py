@@ -72,6 +72,7 @@ def test_mesh_lists_each_boundary_once_and_counts_the_rest(command, strip):
     )
 
 
+@pytest.mark.slow
 def test_two_ranks_write_every_frame_of_the_exact_solution(strip):
     done = launch(*FEMPDE, "solve", "strip.toml", "--out=out", ranks=2)
     assert done.returncode == 0, done.stderr

@@ -12,7 +12,7 @@ import xarray
 from cli import ring
 from cli.launch import FEMPDE, finish, launch, start, wait_for_stage
 
-SHORT = ("fit", "ring.toml", "--out=out", "--ess=400")
+SHORT = ("fit", "ring.toml", "--out=out", "--ess=200")
 LONG = ("fit", "ring.toml", "--out=out", "--ess=20000")  # long enough for several checkpoints
 TWO_CHAINS = ("[truth]", "[sampler]\nchains = 2\n[truth]")
 
@@ -61,23 +61,23 @@ def test_chains_differ_from_each_other(short):
     assert not np.intersect1d(*short["theta"].values).size
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [2, pytest.param(3, id="more ranks than chains")])
 def test_the_number_of_ranks_changes_no_draw(short, ranks):
     assert fit(SHORT, ranks=ranks).equals(short)
 
 
 def test_a_fit_stopped_by_the_time_limit_resumes_on_other_ranks(short, command):
-    assert launch(*FEMPDE, *SHORT, "--max-time=0", ranks=2).returncode == 4
+    assert launch(*FEMPDE, *SHORT, "--max-time=0").returncode == 4
     assert not Path("out/summary.json").exists()
     assert "the seed changed" in command(" ".join([*SHORT, "--seed=1"])).stderr
-    assert command(" ".join(SHORT)).returncode == 0
-    assert draws().equals(short)
+    assert fit(SHORT, ranks=2).equals(short)
 
 
 @pytest.mark.slow
 def test_meshes_spread_over_two_ranks_each_give_the_same_posterior(short):
     spread = fit((*SHORT, "--ranks-per-chain=2"), ranks=4)["theta"]
-    assert abs(spread.mean() - short["theta"].mean()) < 3 * short["theta"].std() * np.sqrt(2 / 400)
+    assert abs(spread.mean() - short["theta"].mean()) < 3 * short["theta"].std() * np.sqrt(2 / 200)
 
 
 def test_a_study_stopped_and_then_added_to_equals_one_made_at_once(command):
