@@ -95,3 +95,18 @@ def test_two_ranks_recover_theta_on_a_public_mesh(command):
     assert done.returncode == 0, done.stderr
     theta = json.loads(done.stdout)["theta"]
     assert abs(theta["mean"] - 0.1) < 3 * theta["sd"] < 0.01
+
+
+def test_tags_in_a_second_file_name_boundaries_and_count_as_an_input(command):
+    def write_tags(tag):
+        cells = [("line", [[0, 1]])]
+        meshio.write_points_cells("facets.vtu", points, cells, cell_data={"tags": [[tag]]})
+
+    points = np.array([[0.0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]])
+    meshio.write_points_cells("cells.vtu", points, [("triangle", [[0, 1, 2], [0, 2, 3]])])
+    text = '[domain]\nmesh = "cells.vtu"\ntags = "facets.vtu"\n[equation]\ninitial = 1'
+    Path("p.toml").write_text(text)
+    write_tags(7)
+    assert json.loads(command("mesh p.toml --json").stdout)["boundaries"]["7"] == 1
+    write_tags(8)
+    assert "facets.vtu changed" in command("mesh p.toml").stderr

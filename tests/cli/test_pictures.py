@@ -82,6 +82,13 @@ def test_bad_masks(text, mask, message):
         experiment(text, mask)
 
 
+def test_a_mask_without_a_stack_has_its_own_scale():
+    tifffile.imwrite("cell.tif", CELL.astype("uint8"))
+    Path("p.toml").write_text(MASKED + "pixel_size = 2\norigin = [1, 0]\n[equation]\ninitial = 1")
+    bounds = from_file.domain_for(read_problem_file("p.toml")).bounds
+    assert bounds == pytest.approx(np.array([[9, 49], [4, 44]]), abs=0.6)
+
+
 def test_python_gives_the_same_problem():
     found = experiment(MASKED + DATA, disk(SHAPE, 12, 4, 10))
     readings = fempde.Observations.read("stack.tif", mask="cell.tif", **KEYS)
