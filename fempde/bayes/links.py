@@ -1,10 +1,14 @@
 """Links from an unconstrained F to the absorption f."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from fempde.arrays import Array
+
+BEND = 3.0  # the F that stands for an f which a link does not reach
 
 
 @dataclass(frozen=True)
@@ -47,4 +51,45 @@ class Linear:
         return (f - self.floor) / self.scale
 
 
-type Link = Softplus | Linear
+@dataclass(frozen=True)
+class Tabulated:
+    """Any increasing link, as the monotone cubic through its values. Beyond them it is level."""
+
+    knots: tuple[float, ...]
+    values: tuple[float, ...]
+    scale: float = 1.0  # a typical derivative
+
+    def __call__(self, F: Array) -> Array:
+        return self._cubic(np.clip(F, self.knots[0], self.knots[-1]))
+
+    def derivative(self, F: Array) -> Array:
+        return np.nan_to_num(self._cubic(F, 1))
+
+    def inverse(self, f: Array) -> Array:
+        F = np.where(f <= self.values[0], -BEND, np.interp(f, self.values, self.knots))
+        return np.where(f >= self.values[-1], BEND, F)
+
+    def centred(self, f: float, rate: float, at: float) -> "Tabulated":
+        """The same curve, with F shifted and stretched so that it has about this f at `at`, and
+        the derivative rate/at there.
+        """
+        centre = float(self.inverse(np.array(f)))
+        slope = float(self.derivative(np.array(centre)))
+        width = rate / max(slope, rate / (BEND + abs(centre)))  # where it levels off, go no further
+        knots = at * (1 + (np.array(self.knots) - centre) / width)
+        return Tabulated(tuple(knots.tolist()), self.values, rate / at)
+
+    @cached_property
+    def _cubic(self) -> Any:
+        from scipy.interpolate import PchipInterpolator
+
+        with np.errstate(over="ignore"):  # its harmonic mean of slopes that have underflowed
+            return PchipInterpolator(self.knots, self.values, extrapolate=False)
+
+
+type Link = Softplus | Linear | Tabulated
+
+
+def stored_link(fields: dict[str, Any]) -> Link:
+    """From the `asdict` of a fit's link."""
+    return Tabulated(**fields) if "knots" in fields else Softplus(**fields)

@@ -41,6 +41,12 @@ DEMOS = (
         "--replicates 100 --method laplace",
     ),
     Demo(
+        "bvm",
+        "under the theorem's own prior, the posterior of theta tends to the efficient normal law",
+        "study coverage",
+        "--replicates 10 --n 1e4 --n 1e6 --n 1e8 --n 1e10 --method laplace",
+    ),
+    Demo(
         "contraction",
         "the errors in u, theta and f shrink as the data grow",
         "study contraction",

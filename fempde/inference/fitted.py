@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from fempde.arrays import Array
-from fempde.bayes.links import Softplus
 from fempde.inference.draws import Draws
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.residuals import Residuals
@@ -26,7 +25,6 @@ def fitted_absorption(
     if not run.plan.modes:
         return None, None, {}
     link = run.reported_link
-    assert isinstance(link, Softplus)
     space, basis, prior = run.space, run.table(run.plan.modes), run.experiment.prior
     if space.comm.size > 1:
         space = Space(space.mesh, min(space.degree, 1 if space.unknowns > 100_000 else 4))

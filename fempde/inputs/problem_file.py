@@ -156,6 +156,15 @@ def _value_or_range(value: Any) -> float | tuple[float, float]:
     return fields.positive(value)
 
 
+def _function_of(variable: str) -> PlainValidator:
+    def validate(value: Any) -> Formula:
+        if not isinstance(formula := fields.formula_in(variable)(value), Formula):
+            raise ValueError(f"must be a formula in {variable}.")
+        return formula
+
+    return PlainValidator(validate)
+
+
 class PriorSection(ThetaSection):
     theta: Annotated[
         float | tuple[float, float] | None, PlainValidator(_value_or_range), THETA_OR_D
@@ -172,6 +181,9 @@ class PriorSection(ThetaSection):
     length: Positive | None = None
     n: Positive | None = None
     modes: Count | None = None
+    link: Annotated[Formula | None, _function_of("F")] = None
+    spectrum: Annotated[Formula | None, _function_of("lam")] = None
+    covariance: Annotated[Formula | None, _function_of("r")] = None
 
 
 class SamplerSection(Section):

@@ -10,6 +10,7 @@ from fempde.bayes.priors import Block, Scale
 from fempde.errors import InputError
 from fempde.inputs.unknowns import Uniform
 from fempde.model.experiment import Experiment
+from fempde.model.own_prior import variances
 from fempde.model.plan import Plan
 from fempde.pde.modes import laplace_modes
 
@@ -46,8 +47,10 @@ def _quartiles(law: Number | float) -> np.ndarray:
 
 def link(experiment: Experiment, plan: Plan) -> Link:
     prior = experiment.prior
-    if prior.kind == "rescaled":
-        return Softplus(prior.f_min, 1 / experiment.duration)
+    if prior.kind != "learned":
+        return prior.own_link or Softplus(prior.f_min, 1 / experiment.duration)
+    if prior.own_link and not plan.first_look:
+        return prior.own_link.centred(prior.f_min + plan.rate, plan.rate, plan.sharpness)
     return (Linear if plan.first_look else Softplus)(
         prior.f_min - plan.margin, plan.rate / plan.sharpness
     )
@@ -78,6 +81,10 @@ def field_blocks(experiment: Experiment, plan: Plan) -> dict[str, Block]:
 def _absorption(experiment: Experiment, plan: Plan) -> Block:
     d, prior = experiment.domain.dimension, experiment.prior
     eigenvalues = laplace_modes(experiment.domain, plan.modes).eigenvalues
+    if own := prior.own_law:
+        measure = experiment.domain.mesh().measure
+        sd = np.sqrt(variances(own, eigenvalues, d, measure, experiment.diameter))
+        return Block.fixed(np.zeros(len(sd)), sd)
     alpha = prior.smoothness(d)
     if prior.kind == "rescaled":
         shrinkage = (prior.n or experiment.equivalent_n) ** (-d / (4 * alpha + 2 * d + 8))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from fempde.arrays import Array
 from fempde.bayes.estimate import Estimate
-from fempde.bayes.links import Softplus
+from fempde.bayes.links import Link
 from fempde.domain.simplex import volume_factor
 from fempde.errors import InputError
 from fempde.pde.fields import FieldLike, as_field
@@ -30,7 +30,7 @@ class AbsorptionPosterior:
     space: Space  # whole on this rank
     basis: Array  # (modes, dofs)
     coefficients: Array  # (chains, draws, modes)
-    link: Softplus
+    link: Link
     varies: bool | None  # whether the data show f to vary; None when f was taken as constant
 
     @property

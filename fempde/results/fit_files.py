@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fempde.bayes.estimate import Estimate
-from fempde.bayes.links import Softplus
+from fempde.bayes.links import stored_link
 from fempde.results import fit_summary
 from fempde.results.absorption import AbsorptionPosterior
 from fempde.results.findings import (
@@ -123,7 +123,7 @@ def read(groups: dict[str, Record], prefix: str = "") -> Record:
     absorption = direction = None
     if stored := groups.get(f"{prefix}absorption"):
         space, dofs = read_space(groups[f"{prefix}mesh"])
-        link, basis = Softplus(**stored["link"]), stored["basis"].take(dofs, axis=1)
+        link, basis = stored_link(stored["link"]), stored["basis"].take(dofs, axis=1)
         coefficients = posterior["coefficients"]
         absorption = AbsorptionPosterior(space, basis, coefficients, link, stored["varies"])
         direction = stored["direction"][dofs] if "direction" in stored else None

@@ -39,6 +39,11 @@ _COLUMNS = {
         "rate_parameters": "rate for θ and F",
     },
 }
+_IN_OVERVIEW = {
+    "bias_over_sd": "bias/sd",
+    "sd_over_efficient": "sd/efficient",
+    "total_variation": "total variation",
+}
 _OF_EACH = {
     "value": "true value",
     "coverage": "coverage",
@@ -201,7 +206,7 @@ class StudyResult(Result):
         lines["fits"] = f"{len(self.replicates):,} by {self.method}"
         for row in self.rows:
             line = f"coverage {_percent(row['coverage'])} ± {_percent(row.get('coverage_error'))}"
-            for key, label in (("bias_over_sd", "bias/sd"), ("sd_over_efficient", "sd/efficient")):
+            for key, label in _IN_OVERVIEW.items():
                 line += "" if row.get(key) is None else f", {label} {row[key]:.2f}"
             if row.get("trusted") is not None:
                 line += f", trusted {_percent(row['trusted'])}"

@@ -77,6 +77,7 @@ def fit(
         )
     if found.alone:
         result = pooled(result, found.alone, found.scattered)
+    notes += tuple(dict.fromkeys(n for e in experiments for n in e.prior.notes(e.domain.dimension)))
     return replace(result, notes=result.notes + notes, seconds=time.perf_counter() - began)
 
 

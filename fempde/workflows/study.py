@@ -162,7 +162,7 @@ def study(
         rows=tuple(rows),
         replicates=tuple(every),
         doubts=tuple(bounds[rows[-1]["n"]][1]),
-        notes=tuple(state["notes"]),
+        notes=(*state["notes"], *prior.notes(problem.domain.dimension)),
         seed=seed,
         settings={"method": method, "ess": ess, "chains": chains, "prior": prior.settings()},
         seconds=time.perf_counter() - began,
