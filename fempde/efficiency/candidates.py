@@ -19,15 +19,16 @@ DIGITS = 5  # of the domain's least extent, so that a place can be typed
 LLOYD_STEPS = 30
 
 
-def candidates(domain: Domain, boundary: str | int | None = None) -> Array:
-    """Points all over the domain, or over one of its boundaries."""
+def candidates(domain: Domain, boundary: str | int | None = None, share: float = 1.0) -> Array:
+    """Points all over the domain or one of its boundaries: this share of the usual number."""
     mesh = domain.mesh()
+    count = max(round(share * CANDIDATES[mesh.dimension - (boundary is not None)]), 2)
     if boundary is not None:
         facets = part_named(str(boundary), mesh.boundaries, "boundary")
         corners = facet_vertices(mesh.dimension)[facets[:, 1]]
-        points = _thinned(_samples(mesh, facets[:, 0], corners), CANDIDATES[mesh.dimension - 1])
+        points = _thinned(_samples(mesh, facets[:, 0], corners), count)
     elif domain.is_box:
-        sides = _sides(np.ptp(domain.bounds, axis=1), CANDIDATES[mesh.dimension])
+        sides = _sides(np.ptp(domain.bounds, axis=1), count)
         axes = [
             np.linspace(low, high, side + (not wraps), endpoint=not wraps)
             for (low, high), side, wraps in zip(domain.bounds, sides + sides % 2, domain.periodic)
@@ -36,7 +37,7 @@ def candidates(domain: Domain, boundary: str | int | None = None) -> Array:
     else:
         cells = np.arange(len(mesh.cells))
         corners = np.tile(np.arange(mesh.dimension + 1), (len(cells), 1))
-        points = _thinned(_samples(mesh, cells, corners), CANDIDATES[mesh.dimension])
+        points = _thinned(_samples(mesh, cells, corners), count)
     return np.unique(rounded(points, domain), axis=0)
 
 
@@ -88,7 +89,7 @@ def _sides(lengths: Array, count: int) -> Indices:
 
 
 def _samples(mesh: Mesh, cells: Indices, corners: Indices) -> Array:
-    """Points between these local corners of these cells. Half are spread by size."""
+    """Points between these local corners of these cells. Half are spread by size, and half by cell."""
     rng, reference = np.random.default_rng(0), np.eye(mesh.dimension + 1)[:, 1:]
     ends = mesh.points[np.take_along_axis(mesh.vertices[cells], corners, axis=1)]
     edges = ends[:, 1:] - ends[:, :1]

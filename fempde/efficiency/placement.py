@@ -45,8 +45,12 @@ class Survey:
     room: Array  # each one's prior sd over the length at which that direction is cut short
 
     @staticmethod
-    def of(estimate: MapEstimate, name: str, louder: float) -> "Survey":
-        """From a fit of all the candidates, with noise that was this many times too loud."""
+    def of(estimate: MapEstimate, name: str, louder: float, few: MapEstimate) -> "Survey":
+        """From a fit of all the candidates, with noise that was this many times too loud.
+
+        They may show f to be flatter than a few sensors can, so its prior is kept at least as wide
+        as in the fit of a `few`.
+        """
         (run,), x = estimate.runs, estimate.x
         experiment, noise = run.experiment, replace(estimate.noises[0], sensor_scales={})
         part, count = RunLikelihood.at(run, x, noise), len(experiment.readings.sensors)
@@ -56,7 +60,12 @@ class Survey:
 
         own = np.arange(len(x)) < run.split
         own[run.prior.places.get("absorption freed", slice(0))] = False
-        sd = np.sqrt(np.minimum(estimate.variance, WIDEST**2 * estimate.law.variance))[own]
+        hyper, (other,) = estimate.hyper.copy(), few.runs
+        if len(learned := hyper[run.prior.hyper_places.get("absorption", slice(0))]):
+            learned[:] = few.hyper[other.prior.hyper_places["absorption"]]
+            learned[0] += np.log(run.plan.sharpness / other.plan.sharpness)
+        variance = np.maximum(estimate.variance, run.prior.variance(hyper))
+        sd = np.sqrt(np.minimum(variance, WIDEST**2 * estimate.law.variance))[own]
         rows = by_candidate(part.jacobian(x)[own]) * sd
         if experiment.design and experiment.design.shared_sd:
             shared = shared_series(experiment, run.basis.vectors)[..., None] * np.ones(count)

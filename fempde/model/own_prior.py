@@ -40,7 +40,9 @@ class Function:
         if isinstance(given, Function):
             return given
         if isinstance(given, str | Formula):
-            formula = Formula(given if isinstance(given, str) else given.text, (variable,), f"the prior's {key}")
+            formula = Formula(
+                given if isinstance(given, str) else given.text, (variable,), f"the prior's {key}"
+            )
             return Function(key, formula.text, (), lambda x: formula(**{variable: x}))
         if not callable(given):
             raise InputError(

@@ -88,10 +88,10 @@ class DesignResult(Result):
         own = self.parameters[self.target]
         sd = own["predicted_sd"]
         share = f", or {shown(100 * sd / abs(own['value']), 2)}%" if own["value"] else ""
-        return (
-            f"This layout will give {self.target} with an sd of {shown(sd, 2)}{share}. A regular "
-            f"grid's sd is {shown(own['grid_sd'] / sd, 2)} times that."
-        )
+        gain = f"A regular grid's sd is {shown(own['grid_sd'] / sd, 2)} times that."
+        if np.array_equal(self.sensors, self.grid):
+            gain = "It is the regular grid, since no better one was found."
+        return f"This layout will give {self.target} with an sd of {shown(sd, 2)}{share}. {gain}"
 
     @property
     def _places(self) -> str:

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fempde.arrays import Array
-from fempde.domain.domain import Domain
 from fempde.efficiency import candidates as places
 from fempde.efficiency.forecast import Forecast, Planned, forecast, rehearsed
 from fempde.efficiency.placement import Survey
 from fempde.errors import InputError
+from fempde.inference.estimate import MapEstimate
 from fempde.inputs.messages import suggestion
 from fempde.inputs.observations import Observations
 from fempde.model.binning import MOST_SENSORS
@@ -30,6 +30,7 @@ from fempde.runtime.ranks import Comm
 from fempde.workflows.information import learning_notes
 
 SPACING = 1 / 8  # of the regular grid's. With none, sensors would pile up at a few places
+FEW = 16  # sensors, for which a quarter of the usual candidates is still a wide choice
 BETTER = 3.0  # how many times smaller a good layout's sd is guessed to be than an even one's
 
 
@@ -79,7 +80,7 @@ def design(
     numbers, f = source.numbers(theta, D, unknowns), as_field(absorption, "absorption")
     values, domain = source.equation.numbers.named(numbers), problem.domain
     name = _target(target, values, prior)
-    points = _allowed(domain, sensors, boundary, candidates)
+    points = _allowed(problem, sensors, boundary, candidates)
     confined = boundary is not None or candidates is not None
     grid = places.regular_grid(domain, sensors, points if confined else None)
     if spacing is None:
@@ -98,15 +99,17 @@ def design(
                 problem, plan, prior, truth=source, numbers=numbers, absorption=f, comm=comm
             )
 
-        def judged(layout: Array) -> tuple[dict[str, Forecast], list[str]]:
-            return forecast(rehearsed(planned(replace(everywhere, sensors=layout)), job.groups))
+        def fitted(layout: Array) -> MapEstimate:
+            return rehearsed(planned(replace(everywhere, sensors=layout)), job.groups)
 
+        job.report("Judging a regular grid")
+        regular, grid_doubts = forecast(on_grid := fitted(grid))
         job.report("Surveying the candidates")
         # So loud that all of them together choose the mesh and the prior as the few will.
         louder = max(np.sqrt(len(points) / sensors) / BETTER, 1.0)
         relative = louder * everywhere.relative_noise
         whole = planned(replace(everywhere, noise=louder * noise, relative_noise=relative))
-        survey = Survey.of(rehearsed(whole, job.groups), name, louder)
+        survey = Survey.of(rehearsed(whole, job.groups), name, louder, on_grid)
         job.report("Placing the sensors")
         chosen = survey.best(
             sensors, clashes, lambda some: Planned(problem, _of(whole.raw, some), prior, everywhere)
@@ -116,9 +119,8 @@ def design(
                 f"only {len(chosen)} of {sensors} sensors found room at a spacing of {spacing:g}: "
                 "give a smaller `spacing`"
             )
-        job.report("Judging the layout and a regular grid")
-        layout = points[chosen]
-        (found, doubts), (regular, grid_doubts) = judged(layout), judged(grid)
+        job.report("Judging the layout")
+        found, doubts = forecast(fitted(layout := points[chosen]))
     apart = (places.distances(domain, grid) < spacing).sum() <= sensors
     if apart and regular[name].sd < found[name].sd and (doubts or not grid_doubts):
         layout, found, doubts = grid, regular, grid_doubts
@@ -150,13 +152,16 @@ def _target(target: str | None, values: dict[str, float], prior: Prior) -> str:
 
 
 def _allowed(
-    domain: Domain, count: int, boundary: str | int | None, candidates: ArrayLike | None
+    problem: Problem, count: int, boundary: str | int | None, candidates: ArrayLike | None
 ) -> Array:
     """Distinct and sorted, as the sensors of readings are."""
     if not isinstance(count, Integral) or not 1 <= count <= MOST_PLACED:
         raise InputError(f"sensors must be a whole number from 1 to {MOST_PLACED}, not {count!r}")
+    domain = problem.domain
     if candidates is None:
-        points = places.candidates(domain, boundary)
+        # An inferred boundary gives each candidate hundreds of rows and columns more.
+        fewer = problem.equation.of_kind("inferred") and count < FEW
+        points = places.candidates(domain, boundary, 0.25 if fewer else 1.0)
     elif boundary is not None:
         raise InputError("give a boundary or candidates, not both")
     else:

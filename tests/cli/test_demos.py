@@ -61,6 +61,13 @@ def test_the_intervals_cover_and_are_efficient(command):
 
 
 @pytest.mark.slow
+def test_the_posterior_tends_to_the_theorems_normal_law(command):
+    distances = [row["total_variation"] for row in summary_of(command("demo bvm --json"))["rows"]]
+    assert distances == sorted(distances, reverse=True)
+    assert distances[-1] < 0.05 < 0.2 < distances[0]
+
+
+@pytest.mark.slow
 def test_the_errors_contract(command):
     rows = summary_of(command("demo contraction --json"))["rows"]
 

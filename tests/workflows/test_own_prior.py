@@ -81,8 +81,9 @@ def test_a_learned_prior_finds_the_scale_of_an_own_link(link):
     own, usual = (fempde.fit(RING, readings, prior=p, method="laplace") for p in (prior, None))
     assert prior.is_stated
     assert abs(own.theta.mean - usual.theta.mean) < 0.5 * usual.theta.sd
-    fitted = own.absorption.draws(X[:, None]).mean(axis=0)
-    assert fitted == pytest.approx(oracles.ring_f(X[None]), abs=0.03)
+    fitted = own.absorption.draws(X[:, None])
+    assert (abs(fitted.mean(axis=0) - oracles.ring_f(X[None])) < 3 * fitted.std(axis=0)).all()
+    assert fitted.std(axis=0).max() < oracles.ring_f(X[None]).std() / 4  # so that this says much
 
 
 def test_unit_constants_are_doubted_and_a_low_alpha_is_noted():

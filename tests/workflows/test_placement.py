@@ -1,6 +1,7 @@
 """The best places for sensors."""
 
 import json
+import re
 import tomllib
 from itertools import combinations
 from pathlib import Path
@@ -94,3 +95,13 @@ def test_the_command_writes_a_line_that_can_be_pasted_back(tmp_path, monkeypatch
     assert execute(["information", "b.toml"]) == 0
     judged = json.loads(Path("b-information/summary.json").read_text())
     assert judged["predicted_sd"] == pytest.approx(placed["predicted_sd"])
+
+
+@pytest.mark.slow
+def test_the_examples_of_the_theory_run_and_agree():
+    page, names = (Path(__file__).parents[2] / "docs" / "theory.md").read_text(), {}
+    for block in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(block, names)
+    assert names["judged"].predicted_sd == pytest.approx(names["placed"].predicted_sd)
+    assert names["checked"].rows[0]["sd_over_efficient"] == pytest.approx(1, abs=0.25)
+    assert abs(names["result"].D.mean - 0.002) < 4 * names["result"].D.sd
