@@ -89,7 +89,7 @@ def _sides(lengths: Array, count: int) -> Indices:
 
 
 def _samples(mesh: Mesh, cells: Indices, corners: Indices) -> Array:
-    """Points between these local corners of these cells. Half are spread by size, and half by cell."""
+    """Points between these local corners of these cells: half by size, half by count."""
     rng, reference = np.random.default_rng(0), np.eye(mesh.dimension + 1)[:, 1:]
     ends = mesh.points[np.take_along_axis(mesh.vertices[cells], corners, axis=1)]
     edges = ends[:, 1:] - ends[:, :1]
