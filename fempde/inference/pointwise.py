@@ -18,7 +18,7 @@ from fempde.model.likelihood import RunLikelihood
 from fempde.results.findings import PointwiseLikelihood
 
 PIECES, PIECES_A_BLOCK, FEWEST_BLOCKS = 1000, 4, 100  # more would hardly lower Pareto's k
-NUMBERS_AT_ONCE = 4_000_000
+NUMBERS_AT_ONCE = 500_000
 # Draws from a bent posterior leave the tangent plane. They show it by a linearised misfit that is
 # this many times its expected excess, and draws of the linear model then stand in for them.
 BENT = 1.5
@@ -49,9 +49,11 @@ def _of_run(estimate: MapEstimate, run: int, steps: Array, most: int) -> tuple[A
     readings, sd = part.run.experiment.readings, part.noise.sd
     counts = np.bincount(readings.sensor_index)
     shares = np.clip(counts * most // counts.sum(), 1, counts)
-    whole = len(counts) > most // 2
+    whole = len(counts) > most // PIECES_A_BLOCK and not part.record
     if whole:
-        first = _dealt(len(counts), most)
+        first = _dealt(
+            len(counts), max(min(len(counts) // PIECES_A_BLOCK, most), most // PIECES_A_BLOCK, 1)
+        )
         block = first[readings.sensor_index]
     else:
         first = np.cumsum(shares) - shares
@@ -72,7 +74,7 @@ def _of_run(estimate: MapEstimate, run: int, steps: Array, most: int) -> tuple[A
         for sensor, change in _changes(jacobian.rows, then, steps):
             if whole:  # sums of squares survive the compression
                 left, old = misfit[now.rows[sensor]], estimate.residuals[run][then.rows[sensor]]
-                moved = np.square(old[:, None] + change).sum(axis=0) - old @ old
+                moved = np.einsum("rd,rd->d", change, change) + 2 * old.astype(np.float32) @ change
                 squares[first[sensor]] += left @ left + now.rest(sensor) + moved
             else:
                 series = np.column_stack([now.residual(sensor, misfit), then.basis(sensor)])
@@ -81,7 +83,7 @@ def _of_run(estimate: MapEstimate, run: int, steps: Array, most: int) -> tuple[A
     if not whole:
         merged = _dealt(len(squares), max(len(squares) // PIECES_A_BLOCK, FEWEST_BLOCKS))
         block = merged[block]
-        squares = sp.csr_array((np.ones(len(merged)), (merged, np.arange(len(merged))))) @ squares
+        squares = _summed(squares, merged)
 
     applied, gains = part.noise.applied(readings), part.noise.frame_gains
     constants = np.zeros(len(readings)) if applied.sd is None else -np.log(applied.sd)
@@ -93,12 +95,18 @@ def _of_run(estimate: MapEstimate, run: int, steps: Array, most: int) -> tuple[A
 def _squares(series: Array, pieces: int, change: Array) -> Array:
     """Of series[:, 0] + series[:, 1:] @ change, summed over the rows dealt to each piece."""
     dealt, size = _dealt(len(series), pieces), series.shape[1]
-    series, starts = series[np.argsort(dealt)], np.r_[0, np.cumsum(np.bincount(dealt))[:-1]]
     if len(series) > 2 * size * pieces:  # a triangle has the same sums of squares
-        series = np.vstack([np.linalg.qr(own, mode="r") for own in np.split(series, starts[1:])])
-        starts = size * np.arange(pieces)
+        series = np.vstack([np.linalg.qr(series[dealt == k], mode="r") for k in range(pieces)])
+        dealt = np.arange(pieces).repeat(size)
     series = series.astype(np.float32)
-    return np.add.reduceat(np.square(series[:, 1:] @ change + series[:, :1]), starts)
+    residuals = series[:, 1:] @ change
+    residuals += series[:, :1]
+    return _summed(np.square(residuals, out=residuals), dealt)
+
+
+def _summed(rows: Array, into: Indices) -> Array:
+    count = len(into)
+    return sp.csc_array((np.ones(count, rows.dtype), into, np.arange(count + 1))) @ rows
 
 
 def _dealt(count: int, hands: int) -> Indices:

@@ -163,5 +163,5 @@ def colour_bar(
     else:
         bar = ax.figure.colorbar(scale, ax=ax, extend=extend)
     bar.set_ticks(canvas.few_ticks())
-    bar.set_label(canvas.literal(label), fontsize=canvas.FONT, color=canvas.INK)
+    bar.ax.yaxis.set_label_text(canvas.literal(label), fontsize=canvas.FONT, color=canvas.INK)
     return scale
