@@ -24,7 +24,7 @@ from fempde.runtime.ranks import generator
 
 QUANTILES = 4000
 MOST_GUIDED = 800  # coordinates; with more, a guide's dense products cost as much as a solve
-POINTS_PER_MODE, FEWEST_POINTS = 3, 100  # at which a link's bend is taken
+POINTS_PER_MODE = 8  # at which a link's bend is taken
 CALIBRATING_PAIRS = 8
 PARABOLA = (1.5, 2.7)  # what a diffusivity's profile may reach where a parabola reaches 2
 ON_THE_FLOOR = 2.2  # a greater height may only mean that the profile was not reached
@@ -185,7 +185,7 @@ def _bends(estimate: MapEstimate) -> dict[int, Bend]:
     for r, run in enumerate(estimate.runs):
         if len(place := estimate.model.indices[r][run.places["absorption"]]):
             modes = len(place) - len(run.plan.freed)
-            table = run.probe_table(POINTS_PER_MODE * modes + FEWEST_POINTS)
+            table = run.probe_table(POINTS_PER_MODE * modes)
             bends[r] = Bend(run.link, place, table, estimate.x[place], modes)
     return bends
 

@@ -56,7 +56,9 @@ def with_margin(plan: Plan, experiment: Experiment) -> Plan:
 def first_digits(experiment: Experiment) -> float:
     """A guess. The tolerance bounds the worst error, and the typical one is far smaller."""
     signal = experiment.scale * np.sqrt(experiment.precision) / experiment.first_noise.sd
-    return float(np.clip(np.ceil(4 * np.log10(signal / 3)) / 4, 2.5, 10))
+    # The errors of many sensors differ in sign, and largely cancel in the targets.
+    slack = np.clip(np.sqrt(len(experiment.readings.sensors)) - 4, 3, 20)
+    return float(np.clip(np.ceil(4 * np.log10(signal / slack)) / 4, 2.5, 10))
 
 
 def first_waves(experiment: Experiment) -> int:
