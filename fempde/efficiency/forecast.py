@@ -56,7 +56,7 @@ class Planned(Experiment):
         absorption: FieldLike,
         comm: Comm,
     ) -> "Planned":
-        rough = Simulation.of(truth, design, numbers, absorption, comm, tolerance=ROUGH)
+        rough = Simulation.of(truth, design, numbers, absorption, comm, settled=ROUGH)
         return Planned(problem, rough.exact, prior, design)
 
     def stated_sd(self, key: str) -> float | None:

@@ -39,7 +39,7 @@ class Simulation:
         absorption: FieldLike,
         comm: Comm,
         pause: Callable[[], None] = lambda: None,
-        tolerance: float = SETTLED,
+        settled: float = SETTLED,
     ) -> "Simulation":
         f = as_field(absorption, "absorption")
         blank = design.blank(problem.domain, problem.equation.start, problem.horizon)
@@ -57,7 +57,7 @@ class Simulation:
         _, (finest, values), change = refine_until_settled(
             (read(problem.solution(level, numbers, f, tolerance, comm)) for level in levels),
             lambda coarse, fine: float(np.linalg.norm((fine[1] - coarse[1]) / sd)),
-            lambda fine, change, _: change < tolerance and not fine[0].overlooked(blank.times),
+            lambda fine, change, _: change < settled and not fine[0].overlooked(blank.times),
         )
         notes = blank.notes
         if (error := (change or 0) / np.sqrt(len(values))) > 0.1:
