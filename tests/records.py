@@ -51,3 +51,38 @@ def soil(rng, days, *, missing=0.0, gains=0.0, shared=0.0, absorption="field", *
     y[rng.random(y.shape) < missing] = np.nan
     readings = Observations.from_arrays(times, DEPTHS, y)
     return Case(_soil_problem(), readings, {"D": SOIL}, Prior(absorption=absorption))
+
+
+def log(rng, seconds=DAY, *, missing=0.0, stated=False):
+    """Eight sensors at 1 Hz in a steel bar. Its left end has weather unless the ends are `stated`."""
+    times, places, D = np.arange(float(seconds)), np.linspace(0, 0.14, 8), 1.2e-5
+
+    def left(t):
+        gusts = 0 if stated else apparatus.autoregression(rng, np.exp(-1 / 1800), len(t))
+        return 4 * np.sin(t / 300) + gusts * (t > 0)
+
+    length = 0.14 if stated else 0.21
+    x, u = apparatus.rod(times, length, lambda x: D + 0 * x, 0.0, left, np.zeros_like, cells=105)
+    y = 20 + u[:, np.abs(x[:, None] - places).argmin(axis=0)]
+    y += NOISE * rng.standard_normal(y.shape)
+    y[rng.random(y.shape) < missing] = np.nan
+    ends = {"left": "20 + 4*sin(t/300)", "right": 20} if stated else "data"
+    problem = Problem(
+        Domain.box([0, 0.14]), initial=20 if stated else "data", boundary=ends, ambient=20.0
+    )
+    return Case(problem, Observations.from_arrays(times, places, y), {"D": D})
+
+
+def film(rng, rows, columns, frames, *, noise=0.01):
+    """A crop of an endless sheet, 1 wide, with hot spots inside it and beyond its edges."""
+    D, times = 0.02, np.linspace(0, 1, frames)
+    x, y = np.meshgrid((np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / columns)
+    spots = rng.uniform(-0.3, 1.3, (12, 2)) * [1, rows / columns]
+    u = np.zeros((frames, rows, columns))
+    for (a, b), width in zip([(0.4, y.mean()), *spots], rng.uniform(0.01, 0.03, 13)):
+        variance = (width + 2 * D * times)[:, None, None]
+        u += width / variance * np.exp(-((x - a) ** 2 + (y - b) ** 2) / (2 * variance))
+    u = u * np.exp(-0.5 * times)[:, None, None] + noise * rng.standard_normal(u.shape)
+    readings = Observations.from_arrays(times, np.c_[x.ravel(), y.ravel()], u.reshape(frames, -1))
+    domain = Domain.box([[0, 1], [0, rows / columns]])
+    return Case(Problem(domain, initial="data", boundary="data"), readings, {"D": D})

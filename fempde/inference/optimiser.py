@@ -36,7 +36,7 @@ def optimise(
 ) -> MapEstimate:
     """Alternate between the mode and what is learned, with as few Jacobians as will do."""
     damp, damp_times = Damper(len(hyper)), [Damper(1) for _ in noises]
-    like, visited = None, []
+    like, visited, relax = None, [], Relaxation()
     for _ in range(MOST_JACOBIANS):
         anchor = MapEstimate.at(
             model, x, hyper, noises, jacobians=jacobians, like=like, pause=pause
@@ -61,9 +61,28 @@ def optimise(
         wander = (np.ptp(visited[-4:], axis=0) / now.sd).max()
         if done := (same and alike and _near(now, 1)) or (len(visited) >= 6 and wander < 0.15):
             break
+        if any(run.plan.pieces for run in model.runs):
+            x = x - (1 - relax((x - anchor.x)[model.watched] / now.sd)) * (x - anchor.x)
     if not (same and _near(now, 1)):
         now = MapEstimate.at(model, x, hyper, noises, like=like, pause=pause)
     return replace(now, settled=bool(done or wander < 0.5))
+
+
+class Relaxation:
+    """The share of each step to take, by Aitken's rule.
+
+    A long record's likelihood lacks the curvature that its ends would add if they moved too. In a
+    wrong model that is enough for whole steps to overshoot for ever.
+    """
+
+    def __init__(self) -> None:
+        self._last, self._share = np.zeros(1), 1.0
+
+    def __call__(self, step: Array) -> float:
+        last, change, self._last = self._last, step - self._last, step
+        share = self._share * -np.sum(last * change) / (change @ change + 1e-300)
+        self._share = float(np.clip(share, 0.25, 1)) if share > 0 else 1.0
+        return self._share
 
 
 class Damper:

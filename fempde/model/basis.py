@@ -1,14 +1,17 @@
 """An orthonormal basis in time for all that a run can predict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from fempde.arrays import Array
 
 RANK_TOLERANCE = 1e-9  # histories are nearly dependent
+TALL = 8  # times as many rows as columns, from which a triangle stands in for a matrix
+ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,8 @@ class TimeBasis:
         every = np.hstack([own, others])
         if every.shape[1] > 1.5 * len(times) and len(times) > 64:  # too many to leave much out
             return TimeBasis(times, histories, np.eye(len(times)), own)
+        if len(times) > TALL * every.shape[1]:
+            return TimeBasis(times, histories, *_tall_basis(every, own.shape[1]))
         vectors, strengths, mixtures = np.linalg.svd(every, full_matrices=False)
         rank = np.count_nonzero(strengths > RANK_TOLERANCE * strengths[0])
         reduce = strengths[:rank, None] * mixtures[:rank, : own.shape[1]]
@@ -63,3 +68,23 @@ class TimeBasis:
     def _differences(self, last: Array, earlier: Array) -> tuple[Array, Array]:
         now, step = self.reduce, self.delay
         return (3 * now - 4 * last + earlier) / (2 * step), (now - 2 * last + earlier) / step**2
+
+
+def _tall_basis(series: Array, own: int) -> tuple[Array, Array]:
+    """As by an SVD, which would take three times the work and the memory."""
+    upper = triangle(np.array_split(series, 1 + len(series) // ROWS_AT_ONCE))
+    _, strengths, mixtures = np.linalg.svd(upper)
+    kept = strengths > RANK_TOLERANCE * strengths[0]
+    vectors = series @ (mixtures[kept].T / strengths[kept])
+    lower = np.linalg.cholesky(vectors.T @ vectors)  # the weakest have lost some digits
+    return vectors @ np.linalg.inv(lower).T, lower.T * strengths[kept] @ mixtures[kept, :own]
+
+
+def triangle(blocks: Iterable[Array]) -> Array:
+    """R of the QR factorisation of these blocks of rows, one under another."""
+    upper = None
+    for block in blocks:
+        stacked = block if upper is None else np.vstack([upper, block])
+        upper = np.triu(lapack.dgeqrt(min(32, *stacked.shape), stacked)[0][: stacked.shape[1]])
+    assert upper is not None
+    return upper

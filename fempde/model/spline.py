@@ -26,7 +26,7 @@ CUBICS = np.column_stack(
 WEIGHTS = CUBICS.shape[1]
 BUMP_AREA = 2 / 3  # of the first, over a piece of width one
 NEGLIGIBLE = 1e-7  # a state that passes on less of g than this is left out
-PHASES = 4096  # to which a reading's place in its piece is rounded
+PHASES = 2048  # to which a reading's place in its piece is rounded
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,14 +63,15 @@ class Spline:
         def shown(ages: Array, by_term: Array) -> Array:
             """By (kind of reading, end, state)."""
             gains = np.tensordot(expansion.to_series, by_term, 1).T[sensor]
-            left = np.exp(-np.outer(ages, rates))[which, None]
-            return np.concatenate([gains @ gained(ages)[which].mT, gains * left], axis=-1)
+            left, each = np.exp(-np.outer(ages, rates))[which, None], gained(ages)
+            return np.concatenate([gains @ each[which].mT, gains * left], axis=-1)
 
         ages = phases * width / PHASES
         later = np.maximum(ages, len(seen) * delay)  # a piece's state cannot look back past it
         rows = shown(ages, seen.sum(axis=0))
-        for k in range(1, len(seen)):
-            rows += shown(later - k * delay, seen[k]) - shown(later, seen[k])
+        if seen[1:].any():
+            rows -= shown(later, seen[1:].sum(axis=0))
+            rows += sum(shown(later - k * delay, seen[k]) for k in range(1, len(seen)))
         rows[phase == 0] = 0  # at the start a sensor sees u0
 
         kept, inputs = np.exp(-rates * width), gained(breaks[1:2])[0].T
