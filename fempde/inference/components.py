@@ -41,19 +41,20 @@ def scored_noise(part: RunLikelihood, x: Array) -> dict[str, Any]:
     free = np.ones(len(old), bool)
     free[OWN] = experiment.learns_noise
     exact = noise.sd < 3 * experiment.least_noise
-    free[MEMORY] = experiment.learns_noise and not (part.run.plan.first_look or exact)
+    free[MEMORY] = experiment.learns_noise and not exact
     new = _bounded_step(old, scores, information, free, least, most)
 
     variance = new[OWN] * (1 - memory**2) / (1 - new[MEMORY] ** 2)
     same = np.maximum(SAME_SIZE * np.maximum(old, new), noticed)
     same[MEMORY] = max(SAME_MEMORY * (1 - memory), noticed[MEMORY])
-    if (np.abs(new - old) <= same)[MEMORY:].all():
+    drifted = abs(np.log(noise.sd / (noise.scored_sd or experiment.first_noise.sd))) > SAME_SIZE
+    if (np.abs(new - old) <= same)[MEMORY:].all() and not drifted:
         return {}
     sizes = zip(record.names, np.sqrt(new[2:] / variance).tolist())
+    sd = max(noise.sd * float(np.sqrt(variance)), experiment.least_noise * experiment.learns_noise)
     return {
-        "sd": max(noise.sd * float(np.sqrt(variance)), experiment.least_noise)
-        if experiment.learns_noise
-        else noise.sd,
+        "sd": sd,
+        "scored_sd": sd,
         "correlation_time": _time(new[MEMORY], experiment.step),
         "components": {name: size for name, size in sizes if size},
     }

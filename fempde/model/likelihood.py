@@ -279,5 +279,5 @@ def dense(matrix: Array | sp.csr_array) -> Array:
 def _same_shape(one: Noise, other: Noise) -> bool:
     arrays = ("profile", "discounts", "frame_gains")
     same = all(getattr(one, name) is getattr(other, name) for name in arrays)
-    same = same and one.components == other.components
+    same = same and (one.components, one.scored_sd) == (other.components, other.scored_sd)
     return same and one.correlation_time == other.correlation_time

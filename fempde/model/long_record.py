@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.fft import dct, idct
+from scipy.ndimage import uniform_filter1d
 
 from fempde.arrays import Array, Indices
 from fempde.model.basis import TimeBasis
@@ -25,6 +27,8 @@ from fempde.pde.signals import Signals
 LOOSER = 100.0  # the broad prior's steps, over the readings' own. What it leaves is 1/LOOSER^2
 # The correlation times of the errors that the sensors may share, in steps between readings.
 SHARED = {"shared by a scan": 0.5, "shared briefly": 5.0, "shared for long": 50.0}
+BAND = 11  # cosines, over which the power of g is averaged
+MARGIN = 1.5  # times the noise's power, which a band of noise alone seldom reaches
 PROBES = 4  # white series that stand for all, in a trace
 NUMBERS_AT_ONCE = 2_000_000
 
@@ -64,15 +68,40 @@ class LongRecord:
         order = np.argsort(readings.time_index, kind="stable")
         frame, sensor = readings.time_index[order], readings.sensor_index[order]
         breaks = piece_width(experiment, run.plan.pieces) * np.arange(run.plan.pieces + 1)
-        seen = seen.reshape(3, -1, run.plan.shapes, count)
-        spline = Spline.of(
-            breaks, experiment.times[frame], sensor, forward.expansion, seen, basis.delay
-        )
-        record = LongRecord(run, noise, spline, order)
-        likely = record.filter(1.0)
-        walk = likely.driven[0]
-        shocks = walk.transposed(likely.solve((record.values - shown[frame, sensor])[None]))
-        return record, spline.signals(walk.kicks(shocks)[0])
+
+        def record(seen: Array) -> LongRecord:
+            times, seen = (
+                experiment.times[frame],
+                seen.reshape(len(seen), -1, run.plan.shapes, count),
+            )
+            spline = Spline.of(breaks, times, sensor, forward.expansion, seen, basis.delay)
+            return LongRecord(run, noise, spline, order)
+
+        # The effects' columns are frozen, so only the gains apply to a change of g. Else a lag that
+        # all sensors share, which g hides, would gain a hold on the readings through the others.
+        gains = 1 + sum(each.gain(values[each.name]) for each in run.effects)
+        whole = record(seen)
+        ends = whole._estimate(whole.values - shown[frame, sensor])
+        if run.plan.first_look:
+            return whole, ends
+        return record(gains * evaluation.amplitudes[None, evaluation.boundary_functions]), ends
+
+    def _estimate(self, driven: Array) -> Signals:
+        """g, from the part of the readings that it drives.
+
+        Noise left in it would pass for a signal that tells of D. So the same estimate is made from
+        noise alone, and each band of frequencies is shrunk by how little it stands above that.
+        """
+        likely, rng = self.filter(1.0), np.random.default_rng(2)
+        walk, *errors = likely.errors
+        noise = sum(each(rng.standard_normal((2, *each.shocks))) for each in errors)
+        sd = self.noise.scored_sd or self.run.experiment.first_noise.sd
+        shocks = walk.transposed(likely.solve(np.vstack([driven, sd * noise])))
+        modes = dct(self.spline.weights(likely.driven[0].kicks(shocks)), axis=1)
+        power = uniform_filter1d(np.square(modes[0]), BAND, axis=0)
+        floor = uniform_filter1d(np.square(modes[1:]).mean(axis=0), 4 * BAND, axis=0)
+        shrinkage = np.maximum(1 - MARGIN * np.abs(floor) / (np.abs(power) + 1e-300), 0)
+        return self.spline.through(idct(shrinkage * modes[0], axis=0))
 
     @cached_property
     def values(self) -> Array:
@@ -105,7 +134,7 @@ class LongRecord:
     @property
     def names(self) -> list[str]:
         """Of the further errors, whose sizes `Noise.components` has."""
-        several = len(self.run.experiment.readings.sensors) > 1 and not self.run.plan.first_look
+        several = len(self.run.experiment.readings.sensors) > 1
         return [*(f"rough {end}" for end in range(self.spline.ends)), *list(SHARED) * several]
 
     @property
@@ -187,7 +216,7 @@ class LongRecord:
         kicks = [
             each.kicks(own + each.transposed(pull)) for each, own in zip(likely.driven, shocks)
         ]
-        return self.spline.signals(np.sum(kicks, axis=0)[0])
+        return self.spline.signals(np.sum(kicks, axis=0))
 
 
 @dataclass(frozen=True, eq=False)

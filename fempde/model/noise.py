@@ -25,6 +25,7 @@ class Noise:
     frame_gains: Array | None = None  # by time
     sensor_scales: dict[str, float] = field(default_factory=dict)
     components: dict[str, float] = field(default_factory=dict)  # a long record's further errors
+    scored_sd: float = 0.0  # what `sd` was when those were learned
 
     def applied(self, readings: Observations) -> Observations:
         """The readings over their frames' gains, with their own sd for noise of sd one."""

@@ -100,12 +100,21 @@ class Spline:
         kick = sd * np.eye(len(self.space.step), 2, -(end * self._states + 4))
         return Driven(self.space, kick, kick)
 
+    def weights(self, kicks: Array) -> Array:
+        """By (copy, B-spline, end), from the kicks to the state by (copy, piece, state)."""
+        own = kicks.reshape(*kicks.shape[:2], self.ends, -1)
+        return np.concatenate([own[:, 0, :, :3].mT, np.cumsum(own[..., 3], axis=1)], axis=1)
+
+    def through(self, weights: Array) -> Signals:
+        """g at each end, from the weights by (B-spline, end)."""
+        windows = np.lib.stride_tricks.sliding_window_view(weights, 4, axis=0)
+        return Signals(self.breaks, CUBICS[:, :4] @ windows.mT)
+
     def signals(self, kicks: Array) -> Signals:
-        """g at each end, from the kicks to the state by (piece, state)."""
-        weights = kicks.reshape(len(kicks), self.ends, -1)[..., :WEIGHTS].mT.copy()
-        walked = np.vstack([weights[0, :3], np.cumsum(weights[:, 3], axis=0)])
-        weights[:, :4] = np.lib.stride_tricks.sliding_window_view(walked, 4, axis=0).mT
-        return Signals(self.breaks, CUBICS @ weights)
+        """g at each end with its bumps, from one copy of the kicks."""
+        bumps = kicks.reshape(len(self.breaks) - 1, self.ends, -1)[..., 4:WEIGHTS].mT
+        smooth = self.through(self.weights(kicks)[0])
+        return Signals(self.breaks, smooth.powers + CUBICS[:, 4:] @ bumps)
 
     @property
     def _states(self) -> int:
