@@ -62,7 +62,8 @@ def optimise(
         if done := (same and alike and _near(now, 1)) or (len(visited) >= 6 and wander < 0.15):
             break
         if any(run.plan.pieces for run in model.runs):
-            x = x - (1 - relax((x - anchor.x)[model.watched] / now.sd)) * (x - anchor.x)
+            step = x - anchor.x
+            x = anchor.x + relax(step / np.sqrt(now.law.variance)) * step
     if not (same and _near(now, 1)):
         now = MapEstimate.at(model, x, hyper, noises, like=like, pause=pause)
     return replace(now, settled=bool(done or wander < 0.5))

@@ -1,6 +1,6 @@
 """An orthonormal basis in time for all that a run can predict."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +22,7 @@ class TimeBasis:
     histories: Callable[[Array], Array]
     vectors: Array  # (time, vector)
     reduce: Array  # (vector, function)
+    settled: float = 0.0  # the time before which derivatives are taken as zero
 
     @staticmethod
     def of(histories: Callable[[Array], Array], times: Array, others: Array) -> "TimeBasis":
@@ -38,10 +39,10 @@ class TimeBasis:
         return TimeBasis(times, histories, np.ascontiguousarray(vectors[:, :rank]), reduce)
 
     @staticmethod
-    def of_delays(times: Array, count: int) -> "TimeBasis":
+    def of_delays(times: Array, count: int, settled: float) -> "TimeBasis":
         """Each of so many histories now, one `delay` ago and two. It has no values."""
         now, last, earlier = np.split(np.eye(3 * count), 3, axis=1)
-        basis = TimeBasis(times, np.zeros_like, np.zeros((0, 3 * count)), now)
+        basis = TimeBasis(times, np.zeros_like, np.zeros((0, 3 * count)), now, settled)
         vars(basis)["derivatives"] = basis._differences(last, earlier)
         return basis
 
@@ -62,8 +63,10 @@ class TimeBasis:
     @cached_property
     def derivatives(self) -> tuple[Array, Array]:
         """As `reduce`, for the first and the second derivative in time, from the past alone."""
-        past = (np.maximum(self.times - back * self.delay, 0) for back in (1, 2))
-        return self._differences(*(self.vectors.T @ self.histories(each) for each in past))
+        return self._differences(*(self.vectors.T @ self.histories(self.ago(k)) for k in (1, 2)))
+
+    def ago(self, delays: int) -> Array:
+        return np.maximum(self.times - delays * self.delay * (self.times >= self.settled), 0)
 
     def _differences(self, last: Array, earlier: Array) -> tuple[Array, Array]:
         now, step = self.reduce, self.delay
@@ -72,7 +75,7 @@ class TimeBasis:
 
 def _tall_basis(series: Array, own: int) -> tuple[Array, Array]:
     """As by an SVD, which would take three times the work and the memory."""
-    upper = triangle(np.array_split(series, 1 + len(series) // ROWS_AT_ONCE))
+    upper = triangle(series)
     _, strengths, mixtures = np.linalg.svd(upper)
     kept = strengths > RANK_TOLERANCE * strengths[0]
     vectors = series @ (mixtures[kept].T / strengths[kept])
@@ -80,11 +83,10 @@ def _tall_basis(series: Array, own: int) -> tuple[Array, Array]:
     return vectors @ np.linalg.inv(lower).T, lower.T * strengths[kept] @ mixtures[kept, :own]
 
 
-def triangle(blocks: Iterable[Array]) -> Array:
-    """R of the QR factorisation of these blocks of rows, one under another."""
-    upper = None
-    for block in blocks:
-        stacked = block if upper is None else np.vstack([upper, block])
-        upper = np.triu(lapack.dgeqrt(min(32, *stacked.shape), stacked)[0][: stacked.shape[1]])
-    assert upper is not None
+def triangle(matrix: Array) -> Array:
+    """R of a tall matrix's QR factorisation, from a few rows at a time, which stay in the cache."""
+    upper = matrix[:0]
+    for block in np.array_split(matrix, 1 + len(matrix) // ROWS_AT_ONCE):
+        stacked = np.vstack([upper, block])
+        upper = np.triu(lapack.dgeqrt(min(32, *stacked.shape), stacked)[0][: matrix.shape[1]])
     return upper

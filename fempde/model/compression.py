@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from fempde.arrays import Array, Indices
+from fempde.model.basis import triangle
 from fempde.model.series import Panel
 
 NUMBERS_AT_ONCE = 4_000_000  # in the whitened basis of some sensors
@@ -46,7 +47,9 @@ class Compressed:
             step, uppers = max(1, NUMBERS_AT_ONCE // (length * size)), []
             for some in (slice(first, first + step) for first in range(0, len(data), step)):
                 both = np.concatenate([whitened(panel.subset(some)), data[some, :, None]], axis=-1)
-                uppers.append(np.linalg.qr(both, mode="r"))
+                uppers.append(
+                    triangle(both[0])[None] if step == 1 else np.linalg.qr(both, mode="r")
+                )
             upper = np.concatenate(uppers)
             rows, data = np.ascontiguousarray(upper[:, :size, :-1]), upper[:, :size, -1]
             rest = np.square(upper[:, size:, -1]).sum()

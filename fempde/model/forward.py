@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from fempde.arrays import Array
 from fempde.bayes.numbers import Number
@@ -24,6 +25,8 @@ from fempde.pde.system import System
 from fempde.runtime.ranks import total
 
 START, CONSTANT = -2, -1  # among the histories
+FEWEST_TO_MERGE = 2  # shapes of an inferred boundary
+FAINT = 0.01  # of the strongest pattern of its values. A Jacobian serves to about this
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +112,7 @@ class Evaluation:
         dnumbers = d["numbers"] @ self._by_numbers
         if in_operator := bool(dnumbers.any() or d["absorption"].any()):
             dabsorption = model.absorption.tangent(model.system, self._F, d["absorption"])
-            seen = self._early(self.trajectory.tangent(dnumbers, dabsorption))
+            seen = self._early_tangent(dnumbers, dabsorption)
         else:
             seen = np.zeros((count, *self._vectors.shape))
         if d["initial"].any():
@@ -132,8 +135,8 @@ class Evaluation:
     def tangent_in_absorption(self, fields: Array, reduce: Array) -> Array:
         """As `tangent`, for changes of f itself that are given at the nodes."""
         nothing = np.zeros((len(fields), len(self.numbers)))
-        vectors = self.trajectory.tangent(nothing, self.model.system.sample(fields))
-        return self.tangent_of(vectors, reduce)
+        seen = self._early_tangent(nothing, self.model.system.sample(fields))
+        return self._late(self.mixed(seen), reduce)
 
     def tangent_of(self, vectors: Array, reduce: Array) -> Array:
         """As `tangent`, from changes of the vectors by (term, direction, input, dof)."""
@@ -204,6 +207,23 @@ class Evaluation:
             amplitudes[..., CONSTANT, :] = amplitudes[..., START, :] * self.immobile
             amplitudes[..., :CONSTANT, :] *= 1 - self.immobile
         return amplitudes
+
+    def _early_tangent(self, dnumbers: Array, dabsorption: Array) -> Array:
+        """By (direction, term, input, sensor).
+
+        Each input costs a solve for each direction, and f has many. So for those the shapes of an
+        inferred boundary are merged into the few patterns that make up its values.
+        """
+        model, shapes = self.model, self._vectors.shape[1] - self.stated_inputs
+        if dnumbers.any() or shapes <= FEWEST_TO_MERGE:
+            return self._early(self.trajectory.tangent(dnumbers, dabsorption))
+        values = self.x[model.places["boundary"]].reshape(shapes, -1)
+        patterns, strengths, _ = np.linalg.svd(values, full_matrices=False)
+        merging = block_diag(
+            np.eye(self.stated_inputs), patterns.T[strengths > FAINT * strengths[0]]
+        )
+        vectors = self.trajectory.merged(merging).tangent(dnumbers, dabsorption)
+        return merging.T @ self._early(vectors)
 
     @cached_property
     def _by_immobile(self) -> Array:

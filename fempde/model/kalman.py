@@ -158,7 +158,8 @@ def _gains(
 ) -> tuple[Array, Array]:
     """The state's covariance with each whitened innovation, and that innovation's sd."""
     own, size = len(step), (int(slots.max()) // 4 + 1) * 4  # whole vector registers
-    gains, roots = np.zeros((len(row), size)), np.empty(len(row))
+    # Rounding a gain leaves the filter linear and all but optimal, and halves the memory.
+    gains, roots, gain = np.empty((len(row), size), np.float32), np.empty(len(row)), np.empty(size)
     covariance, moved = np.zeros((size, size)), np.empty((size, size))
     for j in range(own, size):
         covariance[j, j] = 1
@@ -179,7 +180,7 @@ def _gains(
                 stepped = (moved[j, k] + moved[k, j]) / 2 + later[j, k]
                 covariance[j, k] = stepped if piece else first[j, k]
         for i in range(firsts[piece], firsts[piece + 1]):
-            gain, seen = gains[i], rows[row[i]]
+            seen, gain[:] = rows[row[i]], 0.0
             for m in range(slots.shape[1]):
                 slot, kept = slots[i, m], memory[i, m]
                 for j in range(size):
@@ -197,7 +198,7 @@ def _gains(
                 variance += sd[i, m] * gain[slots[i, m]]
             roots[i] = np.sqrt(variance)
             for j in range(size):
-                gain[j] /= roots[i]
+                gains[i, j] = gain[j] = gain[j] / roots[i]
             for j in range(size):
                 factor = gain[j]
                 for k in range(size):

@@ -48,7 +48,7 @@ class LongRecord:
         experiment, readings, forward = run.experiment, run.experiment.readings, run.forward
         evaluation, values = forward(x[: run.split]), run.effect_values(x)
         # In this basis the effects' columns are changes of the amplitudes.
-        basis = TimeBasis.of_delays(experiment.times, len(evaluation.amplitudes))
+        basis = TimeBasis.of_delays(experiment.times, len(evaluation.amplitudes), run.settled)
         anchor, count = Anchor(evaluation, basis, values), len(readings.sensors)
         amplitudes, shown = anchor.solution.copy(), np.zeros(1)
         for effect in run.effects:
@@ -62,8 +62,7 @@ class LongRecord:
         amplitudes[:, evaluation.boundary_functions] = 0
         for k, each in enumerate(amplitudes):
             if each.any():
-                past = np.maximum(experiment.times - k * basis.delay, 0)
-                shown = shown + forward.histories(past) @ each
+                shown = shown + forward.histories(basis.ago(k)) @ each
 
         order = np.argsort(readings.time_index, kind="stable")
         frame, sensor = readings.time_index[order], readings.sensor_index[order]
@@ -74,7 +73,9 @@ class LongRecord:
                 experiment.times[frame],
                 seen.reshape(len(seen), -1, run.plan.shapes, count),
             )
-            spline = Spline.of(breaks, times, sensor, forward.expansion, seen, basis.delay)
+            spline = Spline.of(
+                breaks, times, sensor, forward.expansion, seen, basis.delay, run.settled
+            )
             return LongRecord(run, noise, spline, order)
 
         # The effects' columns are frozen, so only the gains apply to a change of g. Else a lag that

@@ -31,6 +31,7 @@ from fempde.runtime.ranks import Groups, cache_key
 
 EARLIEST = 1e-6  # of the span; to be exact sooner would take thousands of terms
 LARGEST_CACHED_TABLE = 4_000_000
+SETTLING = 2.5  # steps between readings
 LOUD_WAVES = 100  # on a long record this share of the waves, one in so many, may be of full size
 
 type Seen = Callable[[Callable[[Array], Array]], Array]
@@ -90,6 +91,15 @@ class Run:
         other.ends = self.ends
         return other
 
+    @property
+    def settled(self) -> float:
+        """When a long record's sensors begin to lag.
+
+        Its ends are as noisy at the start as anywhere, so they do not quite meet u0. The first
+        readings' derivatives are of that jump, and would swamp the lags' columns.
+        """
+        return SETTLING * self.experiment.step
+
     def holding(self, ends: Signals) -> "Run":
         """With these values of a long record's inferred ends."""
         other, forward = copy(self), self.forward
@@ -142,7 +152,7 @@ class Run:
         series = [each.series for each in self.effects if each.series is not None]
         others = np.hstack([np.zeros((len(times), 0)), *series])
         if self.plan.pieces:
-            return TimeBasis.of(forward.histories, times, others)
+            return replace(TimeBasis.of(forward.histories, times, others), settled=self.settled)
         key = self.experiment.equation.start, self.plan.digits, self.plan.waves, forward.expansion
         return self._cached(
             ("basis", *key, digest(times), digest(others)),

@@ -43,16 +43,20 @@ class Spline:
         expansion: Expansion,
         seen: Array,
         delay: float,
+        settled: float,
     ) -> "Spline":
         """For readings at these sorted times and sensors.
 
         `seen` is by (k, term, end, sensor): what a sensor shows of each history k delays ago.
+        Before the time `settled` there is no delay.
         """
         (pieces, width), (_, _, ends, count) = (len(breaks) - 1, breaks[1]), seen.shape
         piece = np.clip(np.ceil(times / width - 0.5 / PHASES).astype(int) - 1, 0, pieces - 1)
         phase = np.rint((times / width - piece) * PHASES).astype(int)
-        kinds, row = np.unique(phase * count + sensors, return_inverse=True)
-        phase, sensor = np.divmod(kinds, count)
+        sizes = PHASES + 1, count, 2
+        kinds = np.ravel_multi_index((phase, sensors, times >= settled), sizes, mode="clip")
+        kinds, row = np.unique(kinds, return_inverse=True)
+        phase, sensor, late = np.unravel_index(kinds, sizes)
         phases, which = np.unique(phase, return_inverse=True)
         rates, cubics = expansion.rates, Signals(breaks[:2], CUBICS[None])
 
@@ -70,8 +74,8 @@ class Spline:
         later = np.maximum(ages, len(seen) * delay)  # a piece's state cannot look back past it
         rows = shown(ages, seen.sum(axis=0))
         if seen[1:].any():
-            rows -= shown(later, seen[1:].sum(axis=0))
-            rows += sum(shown(later - k * delay, seen[k]) for k in range(1, len(seen)))
+            past = sum(shown(later - k * delay, seen[k]) for k in range(1, len(seen)))
+            rows += late[:, None, None] * (past - shown(later, seen[1:].sum(axis=0)))
         rows[phase == 0] = 0  # at the start a sensor sees u0
 
         kept, inputs = np.exp(-rates * width), gained(breaks[1:2])[0].T

@@ -6,6 +6,7 @@ of an `Expansion`. The tangent differentiates that recurrence, and the adjoint i
 """
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 
@@ -139,6 +140,12 @@ class Trajectory:
             for direction in np.flatnonzero(dweights.any(axis=1)):
                 start[direction] = propagator.start(*forcing.combined(dweights[direction]))
         return self._tangent(change, start)
+
+    def merged(self, merging: Array) -> "Trajectory":
+        """For the tangents in f of these sums of the inputs, by (sum, input)."""
+        other = copy(self)
+        other.vectors, other._solved = merging @ self.vectors, merging @ self._solved
+        return other
 
     def tangent_along(self, matrices: Array) -> Array:
         """As `tangent`, for changes of A itself, by (direction, entry), symmetric or not."""

@@ -24,8 +24,9 @@ def test_the_filter_is_the_inverse_cholesky_factor_of_the_errors_covariance():
     own = np.exp(-np.abs(times - times[:, None])) * (sensors == sensors[:, None]) * np.outer(sd, sd)
     covariance, units = np.tensordot(response, response, [(1, 2)] * 2) + own, np.eye(count)
 
+    # The gains are stored in single precision.
     lower = np.linalg.cholesky(covariance)
-    assert pytest.approx(np.linalg.inv(lower), abs=1e-9) == whiten(units).T
-    assert whiten.transposed(units) == pytest.approx(np.linalg.inv(lower), abs=1e-9)
+    assert pytest.approx(np.linalg.inv(lower), abs=1e-5) == whiten(units).T
+    assert whiten.transposed(units) == pytest.approx(np.linalg.inv(lower), abs=1e-5)
     assert whiten.log_determinant == pytest.approx(np.log(np.diagonal(lower)).sum())
     assert sum(each(each.transposed(units)) for each in whiten.errors) == pytest.approx(covariance)

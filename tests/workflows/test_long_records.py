@@ -1,0 +1,34 @@
+import long_records
+import numpy as np
+import pytest
+from long_records import DEPTHS, SOIL
+
+import fempde
+from fempde.model import plan
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_spline_and_waves_agree_on_a_record_that_both_can_fit(monkeypatch):
+    case = long_records.soil(np.random.default_rng(0), 3, absorption=0)
+    by_waves = case.fit()
+    monkeypatch.setattr(plan, "FEWEST_FRAMES", 100)
+    by_spline = case.fit()
+    assert by_waves.predictor.run.plan.waves
+    assert by_spline.predictor.run.plan.pieces
+    one, other = by_waves.parameters["D"], by_spline.parameters["D"]
+    print(one.mean / SOIL, one.sd / SOIL, other.mean / SOIL, other.sd / SOIL)
+    assert abs(one.mean - other.mean) < one.sd
+    assert other.sd == pytest.approx(one.sd, rel=0.3)
+
+
+def test_a_week_with_gaps_covers_and_its_saved_result_predicts_with_honest_bands(tmp_path):
+    result = long_records.soil(np.random.default_rng(1), 7, missing=0.05).fit()
+    assert result.predictor.run.plan.pieces
+    assert not result.doubts
+    assert abs(result.parameters["D"].mean - SOIL) < 3 * result.parameters["D"].sd
+
+    depths = np.array([DEPTHS[0], 0.075, 0.25])
+    times, u = long_records.soil_series(np.random.default_rng(1), 7, depths=depths)
+    predicted = fempde.load(result.save(tmp_path)).predict(depths, times[4:])
+    assert ((predicted.mean - u[4:]) / predicted.sd).std(axis=0) == pytest.approx([1] * 3, abs=0.4)
