@@ -18,8 +18,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-import numpy as np
 import long_records
+import numpy as np
 
 CASES = {
     "month": (lambda rng: long_records.soil(rng, 30), "hmc"),

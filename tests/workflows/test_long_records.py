@@ -5,6 +5,7 @@ from long_records import DEPTHS, SOIL
 
 import fempde
 from fempde.model import plan
+from fempde.runtime.job import Job
 
 pytestmark = pytest.mark.slow
 
@@ -32,3 +33,11 @@ def test_a_week_with_gaps_covers_and_its_saved_result_predicts_with_honest_bands
     times, u = long_records.soil_series(np.random.default_rng(1), 7, depths=depths)
     predicted = fempde.load(result.save(tmp_path)).predict(depths, times[4:])
     assert ((predicted.mean - u[4:]) / predicted.sd).std(axis=0) == pytest.approx([1] * 3, abs=0.4)
+
+
+def test_a_long_record_goes_on_from_its_checkpoint(tmp_path):
+    case = long_records.soil(np.random.default_rng(2), 7, absorption=0)
+    first, again = (
+        case.fit("hmc", ess=100, job=Job(checkpoint=tmp_path / "state")) for _ in range(2)
+    )
+    assert again.parameters["D"].mean == pytest.approx(first.parameters["D"].mean, rel=1e-6)
