@@ -54,7 +54,7 @@ def soil(rng, days, *, missing=0.0, gains=0.0, shared=0.0, absorption="field", *
 
 
 def log(rng, seconds=DAY, *, missing=0.0, stated=False):
-    """Eight sensors at 1 Hz in a steel bar. Its left end has weather unless the ends are `stated`."""
+    """Eight sensors at 1 Hz in a steel bar, with weather at one end unless that is `stated`."""
     times, places, D = np.arange(float(seconds)), np.linspace(0, 0.14, 8), 1.2e-5
 
     def left(t):

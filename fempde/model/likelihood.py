@@ -115,7 +115,7 @@ class RunLikelihood:
         plain, held, rng = self.plain, self.run.ends, np.random.default_rng(0)
         assert isinstance(plain, Innovations)
         assert held is not None
-        likely = plain.record.filter(1.0)
+        likely = plain.record.with_rough_ends(held, self.noise.sd).filter(1.0)
         for x in draws:
             left = plain.record.values - plain.series(self.coefficients(x)[None])
             change = plain.record.change_of_ends(likely, left, self.noise.sd, rng)

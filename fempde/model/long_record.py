@@ -29,6 +29,7 @@ LOOSER = 100.0  # the broad prior's steps, over the readings' own. What it leave
 SHARED = {"shared by a scan": 0.5, "shared briefly": 5.0, "shared for long": 50.0}
 BAND = 11  # cosines, over which the power of g is averaged
 MARGIN = 1.5  # times the noise's power, which a band of noise alone seldom reaches
+WALK_BUMP = 0.1  # a random walk's first bump, over the sd of its fourth differences
 PROBES = 4  # white series that stand for all, in a trace
 NUMBERS_AT_ONCE = 2_000_000
 
@@ -206,6 +207,16 @@ class LongRecord:
         before = copies[0].copy()
         copies[:, self.order] = drawn + own(own.transposed(self.whiten.solve(series)))
         return before - copies[0]
+
+    def with_rough_ends(self, ends: Signals, sd: float) -> "LongRecord":
+        """At least as rough between the knots as a random walk with the same finest detail.
+
+        The sensors may be too far in to show that, but a prediction near an end must allow for it.
+        """
+        least = WALK_BUMP * np.diff(ends.powers[:, 0], 4, axis=0).std(axis=0) / (sd * self.unit)
+        sizes = dict(self.noise.components)
+        sizes |= {name: max(sizes.get(name, 0), each) for name, each in zip(self.names, least)}
+        return replace(self, noise=replace(self.noise, components=sizes))
 
     def change_of_ends(
         self, likely: Filter, residual: Array, sd: float, rng: np.random.Generator
