@@ -19,7 +19,7 @@ from fempde.runtime.ranks import Comm
 
 # The whitened error's length bounds the bias that it can cause in any estimate, in sd.
 SETTLED = 0.3  # between two levels, of which the finer is kept and is several times closer
-IN_TIME = 1e-3  # the same for the series in time, at the worst
+IN_TIME = 3e-3  # of that, for the series in time at its worst
 ROUGH, FINEST = 1e-4, 1e-10  # tolerances in time: to see how large u is, and the least of all
 # A lag is exact for a u that is straight over each step. These keep that within about 1e-5 of u.
 LAG_STEPS, LAG_STEPS_PER_READING, EARLY_LAG_STEPS = 3000, 4, 600
@@ -53,9 +53,9 @@ class Simulation:
         levels = simulation_ladder(problem.domain)
         rough, values = read(problem.solution(levels[0], numbers, f, ROUGH, comm))
         signal = np.abs(values - rough.level).max() * np.linalg.norm(np.ones(len(values)) / sd)
-        tolerance = float(np.clip(IN_TIME / max(signal, 1), FINEST, ROUGH / 100))
+        in_time = float(np.clip(IN_TIME * settled / max(signal, 1000), FINEST, ROUGH))
         _, (finest, values), change = refine_until_settled(
-            (read(problem.solution(level, numbers, f, tolerance, comm)) for level in levels),
+            (read(problem.solution(level, numbers, f, in_time, comm)) for level in levels),
             lambda coarse, fine: float(np.linalg.norm((fine[1] - coarse[1]) / sd)),
             lambda fine, change, _: change < settled and not fine[0].overlooked(blank.times),
         )
