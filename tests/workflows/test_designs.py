@@ -75,6 +75,7 @@ def test_the_predicted_sd_is_that_of_generalised_least_squares(count, errors):
     assert found.parameters["D"]["predicted_sd"] == pytest.approx(exact, rel=0.03)
 
 
+@pytest.mark.slow
 def test_each_layout_has_its_own_share_lost_whatever_the_horizon():
     long = Problem(TORUS, initial="7 + cos(2*pi*x)", ambient=5, horizon=1e9)
     spread, bunched = (Design.grid(x, TIMES, noise=0.01) for x in ([0, 0.25, 0.5], [0, 0.05, 0.1]))
@@ -121,6 +122,7 @@ def small_study(**options):
     return fempde.study("coverage", NO_D, design, **NAMED, **{"method": "laplace"} | options)
 
 
+@pytest.mark.slow
 def test_a_study_scores_each_unknown(tmp_path):
     study = small_study(replicates=4)
     (row,) = study.rows

@@ -76,6 +76,7 @@ def test_the_theorems_prior_written_out_gives_its_posterior():
 
 
 @pytest.mark.parametrize("link", ["exp(F)", "0.1 + 3/(1 + exp(-F/50))"])
+@pytest.mark.slow
 def test_a_learned_prior_finds_the_scale_of_an_own_link(link):
     prior, readings = Prior(link=link), ring(1e7)
     own, usual = (fempde.fit(RING, readings, prior=p, method="laplace") for p in (prior, None))
