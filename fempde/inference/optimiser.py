@@ -37,7 +37,7 @@ def optimise(
     """Alternate between the mode and what is learned, with as few Jacobians as will do."""
     damp, damp_times = Damper(len(hyper)), [Damper(1) for _ in noises]
     like, visited, relax = None, [], Relaxation()
-    for _ in range(MOST_JACOBIANS):
+    for left in reversed(range(MOST_JACOBIANS)):
         anchor = MapEstimate.at(
             model, x, hyper, noises, jacobians=jacobians, like=like, pause=pause
         )
@@ -59,14 +59,18 @@ def optimise(
         # What is learned may circle for ever among choices that the targets cannot tell apart.
         visited.append(x[model.watched])
         wander = (np.ptp(visited[-4:], axis=0) / now.sd).max()
-        if done := (same and alike and _near(now, 1)) or (len(visited) >= 6 and wander < 0.15):
-            break
-        if any(run.plan.pieces for run in model.runs):
+        serves = same and _near(now, 1)
+        done = (serves and alike) or (len(visited) >= 6 and wander < 0.15)
+        if serves and (done or not left):
+            return replace(now, settled=bool(done or wander < 0.5))
+        if not done and any(run.plan.pieces for run in model.runs):
             step = x - anchor.x
             x = anchor.x + relax(step / np.sqrt(now.law.variance)) * step
-    if not (same and _near(now, 1)):
-        now = MapEstimate.at(model, x, hyper, noises, like=like, pause=pause)
-    return replace(now, settled=bool(done or wander < 0.5))
+        del anchor, before, now  # an image's Jacobian is too large to hold twice
+        if done:
+            break
+    last = MapEstimate.at(model, x, hyper, noises, like=like, pause=pause)
+    return replace(last, settled=bool(done or wander < 0.5))
 
 
 class Relaxation:

@@ -60,6 +60,7 @@ def search(
         # A finer mesh moves the mode, but hardly the Jacobian, which is what costs.
         same = all(replace(p, level=q.level, digits=q.digits) == q for p, q in zip(plans, now))
         jacobians = estimate.jacobians if same and suffices else None
+        del estimate  # with its Jacobian, before the next is made
         if jacobians is None:  # no checkpoint holds a Jacobian
             keep(stage)
 
