@@ -306,7 +306,7 @@ def _sensitivities(estimate: MapEstimate, trials: list[Trial]) -> dict[str, floa
     """Of the first target to what is left out of the model, each as a share."""
     if not estimate.model.targets:
         return {}
-    first, found = estimate.model.targets[0], {}
+    first, found = estimate.model.targets[0], dict[str, float]()
     elasticity = first.number.elasticity(estimate.x[first.index])
     for each in trials:
         if each.run == 0 and each.effect.sensitivities and each.pull is not None:

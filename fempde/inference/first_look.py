@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from fempde.arrays import Array
+from fempde.errors import InputError
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.optimiser import optimise, reach
 from fempde.inference.residuals import shares_errors
@@ -38,6 +39,9 @@ TRIES_PER_NUMBER = 24
 def first_look(experiment: Experiment, laws: Laws, groups: Groups, pause: Pause) -> Stage:
     """The stage from which the search starts."""
     prior, plan = experiment.prior, _first_plan(experiment)
+    fixed = all(isinstance(laws[name], float) for name in experiment.equation.names)
+    if fixed and prior.form == "known" and experiment.problem.known:
+        raise InputError("theta is fixed and f is known, so there is nothing to infer")
     stage = Stage((RunState(plan, experiment.first_noise),))
     model, x, hyper, noises = stage.start([experiment], laws, groups)
     if experiment.is_bleach and plan.modes == 1:  # a loss would start it off as all immobile

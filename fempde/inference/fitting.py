@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,10 +36,6 @@ class Found:
 def find(experiments: list[Experiment], job: Job, saved: dict[str, Any], seed: int) -> Found:
     """`saved` is the state of a checkpoint, from this version or an earlier one."""
     laws = laws_of(experiments)
-    for each in experiments:
-        fixed = all(isinstance(laws[name], float) for name in each.equation.names)
-        if fixed and each.prior.form == "known" and each.problem.known:
-            raise InputError("theta is fixed and f is known, so there is nothing to infer")
     stages = [Stage.from_plain(each) for each in saved.get("stages", [])]
     if "stage" in saved:
         stages = [Stage.from_format_1(saved["stage"], experiments[0], laws)]
@@ -64,7 +61,10 @@ def find(experiments: list[Experiment], job: Job, saved: dict[str, Any], seed: i
 
     alone = []
     for r, each in enumerate(experiments):
-        estimate = searched(r, [each], lambda e=each: first_look(e, laws, job.groups, pause))  # type: ignore[misc]
+        try:
+            estimate = searched(r, [each], partial(first_look, each, laws, job.groups, pause))
+        except InputError as error:
+            raise InputError(f"run {r + 1}: " * (len(experiments) > 1) + str(error)) from error
         if len(experiments) == 1:
             return Found(stages, estimate, [], {}, state)
         draws = Drawer(estimate, None, many=False).approximate(OWN_DRAWS, 1, seed)

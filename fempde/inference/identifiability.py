@@ -80,6 +80,11 @@ def _diffusivity(estimate: MapEstimate, k: int, values: Array) -> list[str]:
         ]
     if spread <= WIDEST and prior_share(estimate, k) <= PRIOR_SHARE:
         return []
+    if all(len(run.experiment.readings.sensors) == run.plan.shapes == 2 for run in estimate.runs):
+        return [
+            f"Two sensors cannot give {name} as well as two inferred ends. If the sample goes on "
+            "past the second, let the domain go on too, and infer only the driven end."
+        ]
     if sd_with_f_known(estimate, k) < estimate.sd[k] / 3:
         cause = f"{name} cannot be told from f in these readings"
     else:

@@ -87,7 +87,7 @@ def _disagreement(estimate: MapEstimate, run: int) -> Array | float:
     residuals, *influences = found.whitened(noise.correlation_time) / noise.sd
     readings, variances = experiment.readings, np.zeros(len(influences))
     for k, influence in enumerate(influences):
-        if not (weights := influence**2).any():  # a target of another run
+        if (weights := influence**2).sum() < 1e-6 * estimate.sd[k] ** 2:  # another run's target
             continue
         if len(readings.sensors) > FEW_SENSORS:
             by_sensor = np.bincount(readings.sensor_index, weights)

@@ -26,7 +26,7 @@ def over_regions(
         for k, (place, text) in enumerate(zip(readings.sensors, readings.regions))
     ]
     volumes = [problem.equation.radial(part)[None] + 1e-300 for part in parts]
-    weights = [each / each.sum() for each in volumes]
+    weights = [sp.csr_array(each / each.sum()) for each in volumes]
     means, points = sp.csr_array(sp.block_diag(weights)), np.vstack(parts)
     return replace(readings, sensors=means @ points), points, means
 
