@@ -16,6 +16,7 @@ from fempde.bayes.scales import Combinations, Scaled, integrate, scaled_blocks
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.freeing import least_favourable_directions
 from fempde.model.effects import Effect
+from fempde.model.instrument import KEYS
 from fempde.model.likelihood import dense
 from fempde.model.physics import FORM_OF_F
 from fempde.results.findings import Challenge
@@ -117,9 +118,10 @@ def challenge(
 
 
 def ideal_sensors(estimate: MapEstimate) -> float:
-    """The probability that every scale that is integrated out is at its spike."""
-    found = estimate.scales[1]
-    return float(found.weights @ np.all(found.scales == found.scales.min(axis=0), axis=1))
+    """The probability that they have no gains, lags or shifts to speak of."""
+    names, found = estimate.scales
+    scales = found.scales[:, [name.startswith(tuple(KEYS)) for name in names]]
+    return float(found.weights @ np.all(scales == scales.min(axis=0), axis=1))
 
 
 def _judge(trials: list[Trial], spare: list[Trial]) -> tuple[list[Trial], list[Trial]]:

@@ -44,16 +44,19 @@ def search(
         steps = [_next_plan(estimate, r, stage.mesh_suffices and not last) for r in range(len(now))]
         plans, biases = [plan for plan, _ in steps], [bias for _, bias in steps if bias is not None]
         if len(biases) == len(now) and (plans == now or last):
-            verdict = challenge(estimate, stage.challenges, may_include=stage.trials < MOST_TRIALS)
+            # Unfreed, the prior's own bias would seem to call for some alternative.
+            final, freed = _freed(stage, estimate, laws, pause)
+            verdict = challenge(freed, stage.challenges, may_include=stage.trials < MOST_TRIALS)
             stage = replace(stage, challenges=verdict.challenges, trials=stage.trials + 1)
             if not any(verdict.included):
-                stage = _with_first_causes(stage, estimate, laws, pause)
-                bias = sum(each.targets for each in biases) * estimate.sd
-                stage = replace(
-                    stage, settled=estimate.settled, sensitivities=verdict.sensitivities
+                final = replace(
+                    _with_first_causes(replace(stage, runs=final.runs), estimate, laws, pause),
+                    settled=estimate.settled,
+                    sensitivities=verdict.sensitivities,
+                    bias=sum(each.targets for each in biases) * estimate.sd / freed.sd,
                 )
-                stage, estimate = _freed(stage, estimate, laws, pause)
-                return replace(stage, bias=bias / estimate.sd), estimate
+                return final, freed
+            del freed
             plans = [replace(p, included=p.included + new) for p, new in zip(now, verdict.included)]
         suffices = all(bias.within(GRAVE) for bias in biases)
         stage = stage.at(estimate, plans, rounds=stage.rounds + 1, mesh_suffices=suffices)
