@@ -11,6 +11,7 @@ from fempde.arrays import Array
 from fempde.inference.estimate import MapEstimate
 
 FREEDOM = 10.0
+SMOOTH_SHARE = 2 / 3  # of the shift that a rough f brings, taken to be bias
 NEGLIGIBLE_SHARE = 1e-3  # of a target's variance that the prior on f holds in check
 
 
@@ -29,3 +30,15 @@ def least_favourable_directions(estimate: MapEstimate, run: int) -> list[Array]:
         longest = own.plan.sharpness / 2 / np.linalg.norm(direction)
         found += [min(FREEDOM, longest) * direction] * bool(longest > 1)
     return found
+
+
+def roughness_bias(estimate: MapEstimate, k: int, coordinates: Array) -> float:
+    """What averaging over the unseen detail of f adds to target k, whose posterior draws are given.
+
+    That shift from the linearised model is right if f is as rough as its prior, and is all bias if
+    f is smooth. The prior is rough on purpose, so most of it is taken off.
+    """
+    if not any(run.plan.freed for run in estimate.runs):
+        return 0.0
+    shift, sd = coordinates.mean() - estimate.scales[1].mean[k], coordinates.std()
+    return float(SMOOTH_SHARE * np.clip(shift, -sd, sd))
