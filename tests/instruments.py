@@ -31,11 +31,13 @@ class Case:
     halves: tuple = (1.0, 1.0)  # D in each half of the domain, over its mean
 
     def named_mean(self, result):
-        """Of the true D: weighted as the budget says, or plainly if the fit lets D vary."""
+        """The harmonic mean of the true D: weighted as the budget says, unless the fit lets D vary."""
         weights = [
             w for k, w in result.uncertainty.sensitivities.items() if k.startswith("D where")
         ]
-        return self.truth["D"] * np.average(self.halves, weights=weights or None)
+        return (
+            self.truth["D"] * np.average(np.reciprocal(self.halves), weights=weights or None) ** -1
+        )
 
     def fit(self, method="laplace", **options):
         return fit(self.problem, self.readings, prior=self.prior, method=method, **options)

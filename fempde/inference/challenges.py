@@ -22,8 +22,9 @@ from fempde.model.physics import FORM_OF_F
 from fempde.results.findings import Challenge
 
 CONVINCING = 0.97  # the probability from which an alternative is taken to be so
+LIKELY = 0.9
 MATTERS = 0.25  # the mean square error that it adds to a target, in its variance: half an sd
-SOME_EVIDENCE = 1.0  # a log Bayes factor. With less, an alternative widens nothing
+SOME_EVIDENCE = 0.4  # a log Bayes factor. With less, an alternative widens nothing
 AS_GOOD = 5.0  # explanations whose log odds are this near the best's cannot be told from it
 TESTABLE = 0.9  # of the prior's variance that the readings must remove, in some direction
 SEEM_IDEAL = 0.05  # the probability that the sensors have no errors at all
@@ -59,7 +60,9 @@ class Trial:
         limit = self.effect.limit
         if self.too_large and limit and limit.alters_target and self.probability > CONVINCING:
             return True
-        return self.log_bayes_factor > SOME_EVIDENCE and self.probability * self.error > MATTERS
+        # What is likely and small costs nothing to include, and frees the sensors from imitating it.
+        least = MATTERS / 5 if self.probability > LIKELY and not self.too_large else MATTERS
+        return self.log_bayes_factor > SOME_EVIDENCE and self.probability * self.error > least
 
     @property
     def is_doubt(self) -> bool:

@@ -93,7 +93,7 @@ class Drawer:
                 own[:] = centre + (own - centre) * np.where(own < centre, *stretch)
             coordinates.append(quantiles)
             if any(target.name in run.experiment.diffusivities for run in estimate.runs):
-                moved = abs(centre - estimate.law.mean[index]) / quantiles.std()
+                moved = abs(centre - estimate.scales[1].mean[k]) / quantiles.std()
                 doubts += _not_normal(target.name, heights, moved)
         hypers = mixture.nodes.hypers[nodes].reshape(chains, each, len(estimate.hyper))
         return Draws(x, hypers, coordinates, gradients, tuple(doubts), self._bias, self.widening)

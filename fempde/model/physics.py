@@ -90,7 +90,7 @@ def _variation(experiment: Experiment) -> Effect:
     def note(coefficients: Array) -> str:
         return (
             f"D seems to vary from place to place, by about {np.linalg.norm(coefficients):.1%}. "
-            "The estimate is of its mean over the domain."
+            f"The estimate is of its {'harmonic ' * (experiment.domain.dimension == 1)}mean."
         )
 
     def halves(pull: Array, testable: bool) -> dict[str, float]:
