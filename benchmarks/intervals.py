@@ -1,13 +1,15 @@
 """The coverage tables of docs/validation.md. Replicates spread over the ranks.
 
-    ./run mpirun -n 2 python benchmarks/intervals.py         every row, in about an hour
-    ./run mpirun -n 2 python benchmarks/intervals.py ring    the rows whose names start so
+    ./run mpirun -n 2 python benchmarks/intervals.py             every row, in about two hours
+    ./run mpirun -n 2 python benchmarks/intervals.py ring        the rows whose names start so
+    ./run mpirun -n 2 python benchmarks/intervals.py --most 20   at most 20 replicates of each
 
 The first table is of fempde's own model. The second is of real instruments and of samples that
 break the model, with readings from the independent solvers of tests/apparatus.py. It ends with
 status 1 if a row is over 3 standard errors short of a target.
 """
 
+import argparse
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -194,11 +196,12 @@ def short_of(found, target, replicates):
     return found < target - 3 * np.sqrt(target * (1 - target) / replicates)
 
 
-def own_model(chosen):
+def own_model(chosen, most):
     columns = "Problem", "Method", "Replicates", "theta covered", "f covered", "Bias/sd"
     say(*columns, "sd/efficient", "TV", "Doubted")
     say(*["---"] * 9)
-    for row in filter(chosen, rows()):
+    for whole in filter(chosen, rows()):
+        row = replace(whole, replicates=min(whole.replicates, most))
         given = {key: value for key, value in vars(row).items() if key not in ("name", "target")}
         (found,) = fempde.study("coverage", **given).rows
         white = row.design.n is not None
@@ -214,31 +217,35 @@ def own_model(chosen):
         yield short_of(found["coverage"], row.target, row.replicates)
 
 
-def real_instruments(chosen):
-    say("Readings", "Method", "Trusted", "Wrong", "Cause named", "Covered", "Bias/sd", "sd")
-    say(*["---"] * 8)
+def real_instruments(chosen, count):
+    columns = "Readings", "Method", "Replicates", "Trusted", "Wrong", "Cause named", "Covered"
+    say(*columns, "Bias/sd", "sd")
+    say(*["---"] * 9)
     for trial in filter(chosen, trials()):
-        scores, trusted, named = zip(*Groups.split().map(partial(scored, trial), range(REPLICATES)))
+        scores, trusted, named = zip(*Groups.split().map(partial(scored, trial), range(count)))
         trusted, table = np.array(trusted), np.array([list(each.values()) for each in scores])
         errors, sds, covered = table.T  # each by (number, replicate)
         wrong, doubts = np.mean(trusted & (covered[0] == 0)), Counter(np.array(named)[~trusted])
         say(
-            *(trial.name, trial.method, f"{trusted.mean():.2f}", f"{wrong:.2f}"),
+            *(trial.name, trial.method, str(count), f"{trusted.mean():.2f}", f"{wrong:.2f}"),
             f"{doubts[True]} of {doubts.total()}" if doubts and not trial.trusted else "",
             ", ".join(f"{name} {each.mean():.2f}" for name, each in zip(scores[0], covered)),
             f"{errors[0, trusted].mean():+.2f}" if trusted.any() else "",
             f"{np.median(sds[0, trusted]):.2%}" if trusted.any() else "",
         )
-        yield short_of(1 - wrong, 1 - trial.wrong, REPLICATES)
-        yield short_of(trusted.mean(), trial.trusted, REPLICATES)
+        yield short_of(1 - wrong, 1 - trial.wrong, count)
+        yield short_of(trusted.mean(), trial.trusted, count)
 
 
-def main(prefixes):
+def main(prefixes, most):
     def chosen(row):
         return not prefixes or f"{row.name} {row.method}".startswith(tuple(prefixes))
 
-    return int(any([*own_model(chosen), *real_instruments(chosen)]))
+    return int(any([*own_model(chosen, most), *real_instruments(chosen, min(most, REPLICATES))]))
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    parser = argparse.ArgumentParser()
+    parser.add_argument("prefixes", nargs="*")
+    parser.add_argument("--most", type=int, default=sys.maxsize)
+    sys.exit(main(**vars(parser.parse_args())))

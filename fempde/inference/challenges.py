@@ -247,8 +247,9 @@ def _stated_prior(
         return Challenge("prior", shift, "passed", None, _label(estimate, run))
     doubts[:] = [t for t in doubts if t.run != run or t.effect.name != FORM_OF_F]
     sentence = (
-        f"The stated prior on f moves the estimate by {-shift:.2g} sd. Leave `kind`, `alpha`, "
-        "`amplitude`, `length` and `modes` out of [prior], to have it learned."
+        f"The stated prior on f moves the estimate by {-shift:.2g} sd. To have it learned, leave "
+        "its `kind`, `alpha`, `amplitude`, `length`, `modes`, `link`, `spectrum` and `covariance` "
+        "out of [prior]."
     )
     return Challenge("prior", shift, "doubt", sentence, _label(estimate, run))
 
