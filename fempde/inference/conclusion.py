@@ -177,6 +177,11 @@ def _remarks(
     # A symptom is named only if nothing explains it.
     doubts = [*map(said, first), *unidentified, *map(said, causes * (not first))]
     doubts = doubts or [*map(said, ordered), *draws.doubts]
+    if not (doubts or stage.settled) and any(run.plan.pieces for run in estimate.runs):
+        doubts.append(  # the ends are frozen where the search stopped, so no sampler can help
+            "The search for the posterior's mode did not settle. State the sensors' errors in "
+            "[data], or fit a part of the record."
+        )
     if not (doubts or stage.settled or draws.diagnostics):
         doubts.append("The search for the posterior's mode did not settle. Use the sampler.")
     notes = [said(each) for each in challenges if each.sentence and each.outcome != "doubt"]

@@ -37,6 +37,8 @@ def optimise(
     """Alternate between the mode and what is learned, with as few Jacobians as will do."""
     damp, damp_times = Damper(len(hyper)), [Damper(1) for _ in noises]
     like, visited, relax = None, [], Relaxation()
+    long = any(run.plan.pieces for run in model.runs)
+    still = 0.4 if long else 0.15  # in sd. A long record's ends are estimated anew at each point
     for left in reversed(range(MOST_JACOBIANS)):
         anchor = MapEstimate.at(
             model, x, hyper, noises, jacobians=jacobians, like=like, pause=pause
@@ -60,17 +62,17 @@ def optimise(
         visited.append(x[model.watched])
         wander = (np.ptp(visited[-4:], axis=0) / now.sd).max()
         serves = same and _near(now, 1)
-        done = (serves and alike) or (len(visited) >= 6 and wander < 0.15)
+        done = (serves and alike) or (len(visited) >= 6 and wander < still)
         if serves and (done or not left):
             return replace(now, settled=bool(done or wander < 0.5))
-        if not done and any(run.plan.pieces for run in model.runs):
+        if long and not done:
             step = x - anchor.x
             x = anchor.x + relax(step / np.sqrt(now.law.variance)) * step
         del anchor, before, now  # an image's Jacobian is too large to hold twice
         if done:
             break
     last = MapEstimate.at(model, x, hyper, noises, like=like, pause=pause)
-    return replace(last, settled=bool(done or wander < 0.5))
+    return replace(descended(last, pause) if long else last, settled=bool(done or wander < 0.5))
 
 
 class Relaxation:

@@ -51,13 +51,14 @@ class LongRecord:
         # In this basis the effects' columns are changes of the amplitudes.
         basis = TimeBasis.of_delays(experiment.times, len(evaluation.amplitudes), run.settled)
         anchor, count = Anchor(evaluation, basis, values), len(readings.sensors)
-        amplitudes, shown = anchor.solution.copy(), np.zeros(1)
+        amplitudes, shown, lagging = anchor.solution.copy(), np.zeros(1), np.zeros(1)
         for effect in run.effects:
             own = values[effect.name].reshape(-1, count if effect.per_sensor else 1)
             if effect.series is not None:
                 shown = shown + effect.series @ own
             elif own.any():
-                amplitudes += (own[:, None] * effect.columns(anchor)).sum(axis=0)
+                amplitudes += (change := (own[:, None] * effect.columns(anchor)).sum(axis=0))
+                lagging = lagging + change * effect.name.endswith("lags")
         amplitudes = amplitudes.reshape(3, -1, count)
         seen = amplitudes[:, evaluation.boundary_functions].copy()
         amplitudes[:, evaluation.boundary_functions] = 0
@@ -79,14 +80,15 @@ class LongRecord:
             )
             return LongRecord(run, noise, spline, order)
 
-        # The effects' columns are frozen, so only the gains apply to a change of g. Else a lag that
+        # The effects' columns are frozen, so only gains and lags apply to a change of g. Else what
         # all sensors share, which g hides, would gain a hold on the readings through the others.
         gains = 1 + sum(each.gain(values[each.name]) for each in run.effects)
         whole = record(seen)
         ends = whole._estimate(whole.values - shown[frame, sensor])
         if run.plan.first_look:
             return whole, ends
-        return record(gains * evaluation.amplitudes[None, evaluation.boundary_functions]), ends
+        plain = (gains * anchor.solution + lagging).reshape(3, -1, count)
+        return record(plain[:, evaluation.boundary_functions]), ends
 
     def _estimate(self, driven: Array) -> Signals:
         """g, from the part of the readings that it drives.
