@@ -31,7 +31,7 @@ class Case:
     halves: tuple = (1.0, 1.0)  # D in each half of the domain, over its mean
 
     def named_mean(self, result):
-        """The harmonic mean of the true D: weighted as the budget says, unless the fit lets D vary."""
+        """The true harmonic mean, weighted as the budget says unless the fit lets D vary."""
         weights = [
             w for k, w in result.uncertainty.sensitivities.items() if k.startswith("D where")
         ]

@@ -60,7 +60,7 @@ class Trial:
         limit = self.effect.limit
         if self.too_large and limit and limit.alters_target and self.probability > CONVINCING:
             return True
-        # What is likely and small costs nothing to include, and frees the sensors from imitating it.
+        # What is likely and small is cheap to include, and stops the sensors from imitating it.
         least = MATTERS / 5 if self.probability > LIKELY and not self.too_large else MATTERS
         return self.log_bayes_factor > SOME_EVIDENCE and self.probability * self.error > least
 
