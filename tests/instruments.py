@@ -251,10 +251,11 @@ def bleach(
     spot=0.08,
     absorption="field",
     reference=True,
+    counts=600,
 ):
     """A cell's raw frames, with five before the pulse, a dark level and Poisson counts."""
     problem, mask, frames = _cell(immobile, along, spot)
-    light = 600 * (1 + uneven * np.linspace(-0.5, 0.5, PIXELS))
+    light = counts * (1 + uneven * np.linspace(-0.5, 0.5, PIXELS))
     lamp = 1 + flicker * rng.standard_normal((len(frames), 1, 1))
     stack = DARK + rng.poisson(frames * light * lamp)
     before = {"prebleach": 5} if reference else {}

@@ -17,7 +17,7 @@ SOURCES = {
     "shared errors": ("shared errors", "frame gains"),
     "gains": ("gains", "larger gains", "lighting"),
     "lags": ("lags", "larger lags"),
-    "positions": ("positions", "larger positions"),
+    "positions": ("positions", "larger positions", "outline"),
     "the equation": ("",),
 }
 

@@ -218,4 +218,6 @@ def _uncertainty(
     sensitivities = dict(stage.sensitivities)
     if targets[k].name in estimate.runs[0].experiment.diffusivities:
         sensitivities["all lengths"] = 2.0  # by its dimensions
-    return Uncertainty(label(estimate, k), sources | {"mesh": abs(biases[k]) * sd}, sensitivities)
+    return Uncertainty(
+        label(estimate, k), sources | {"mesh": float(abs(biases[k]) * sd)}, sensitivities
+    )

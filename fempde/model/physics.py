@@ -11,6 +11,7 @@ from fempde.domain.mesh import Mesh
 from fempde.model.effects import Anchor, Effect, Limit
 from fempde.model.experiment import Experiment
 from fempde.model.forward import CONSTANT
+from fempde.model.outline import outline
 from fempde.model.plan import Plan
 from fempde.pde.equation import Equation
 from fempde.pde.fields import place
@@ -41,6 +42,8 @@ def physics(experiment: Experiment, plan: Plan, inputs: Iterable[str]) -> Iterat
             yield _curvature()
     if len(walls := _walls(equation, domain.mesh())):
         yield _leaks(experiment, 1 + len(domain.bounds) * (len(walls) > 1))
+        if (camera := experiment.raw.camera) and not domain.is_box and domain.dimension > 1:
+            yield outline(partial(_walls, equation), max(camera.pixel_size))
     yield _absorption(experiment, plan)
     if equation.ambient_change is None:
         yield _ambient(experiment)

@@ -13,7 +13,8 @@ MOST_MODES = {1: 280, 2: 1100, 3: 900}
 FIRST_SHAPES = {1: 2, 2: 8, 3: 14}
 MOST_BOUNDARY_COEFFICIENTS = 2400
 FEW_SENSORS = 24  # more can tell the scales of their own errors, which then join the noise
-FEWEST_FRAMES, FEWEST_PIECES = 320, 100  # of a long record. With fewer, waves are quick enough
+# Of a long record. With fewer of any, waves are quick enough, and their search is steadier.
+FEWEST_FRAMES, FEWEST_PIECES, FEWEST_WAVES = 320, 100, 200
 SPLINE_MISS = 0.1  # the share of the noise's variance that a spline may leave of any series
 # F at the typical f. A sharp link is straight there, which keeps the posterior nearly Gaussian.
 # Where f comes near its floor the sharp bend would be a wall, and a gentle one samples better.
@@ -99,7 +100,7 @@ def _pieces(experiment: Experiment) -> int:
     few = len(experiment.readings.sensors) <= FEW_SENSORS and raw.camera is None
     if experiment.domain.dimension > 1 or not few or raw.n or experiment.design:
         return 0
-    if frames < FEWEST_FRAMES:
+    if frames < FEWEST_FRAMES or first_waves(experiment) < FEWEST_WAVES:
         return 0
     steps, apart = experiment.span / experiment.step, frames
     for panel in (each for each in experiment.panels if 2 * each.values.shape[1] > frames):

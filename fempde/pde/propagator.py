@@ -147,11 +147,11 @@ class Trajectory:
         other.vectors, other._solved = merging @ self.vectors, merging @ self._solved
         return other
 
-    def tangent_along(self, matrices: Array) -> Array:
-        """As `tangent`, for changes of A itself, by (direction, entry), symmetric or not."""
-        propagator = self.propagator
-        change = partial(propagator.system.multiply_each, propagator.tau * np.asarray(matrices))
-        return self._tangent(change, np.zeros((len(matrices), *self.vectors.shape[1:])))
+    def tangent_along(self, matrices: Array, masses: Array | None = None) -> Array:
+        """As `tangent`, for changes of A itself, by (direction, entry), and perhaps of M."""
+        held = self.propagator.tau * np.asarray(matrices) + (0 if masses is None else masses)
+        change = partial(self.propagator.system.multiply_each, held)
+        return self._tangent(change, np.zeros((len(matrices), *self.vectors.shape[1:])), masses)
 
     def adjoint(self, sources: Array) -> Derivatives:
         """`sources` has the shape of `vectors`, and is used up."""
@@ -170,13 +170,18 @@ class Trajectory:
             )
         return Derivatives(numbers, -tau * absorption, by_start[0])
 
-    def _tangent(self, change: Callable[[Array], Array], start: Array) -> Array:
+    def _tangent(
+        self, change: Callable[[Array], Array], start: Array, masses: Array | None = None
+    ) -> Array:
         """`change` multiplies by dH, and `start` is what the inputs' own change adds to v_0."""
         propagator, (directions, inputs, size) = self.propagator, start.shape
         flat = start.reshape(directions * inputs, size)  # a rank may have no dofs
 
         def less(j: int) -> Array:
-            return change(self._solved[j]).reshape(flat.shape)
+            loads = change(self._solved[j])
+            if masses is not None and j >= 0:
+                loads = loads - propagator.system.multiply_each(masses, self.vectors[j])
+            return loads.reshape(flat.shape)
 
         if inputs > 1:
             flat -= propagator.solve(less(-1))

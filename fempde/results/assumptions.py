@@ -18,6 +18,7 @@ _ASSUMPTIONS = {
     "drifts": "The sensors do not drift",
     "shared errors": "The sensors share no error",
     "frame gains": "Every frame is equally bright",
+    "outline": "The mask's outline is exact",
     "lighting": "The lighting is known",
     "gains": "The sensors have equal gains",
     "lags": "The sensors respond at once",

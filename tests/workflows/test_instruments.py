@@ -95,6 +95,12 @@ def test_a_bleach_from_raw_frames_gives_d_and_the_immobile_fraction(keys, rng):
 
 
 @pytest.mark.slow
+def test_a_bright_spot_at_the_edge_is_not_misled_by_a_mask_that_is_too_tight(rng):
+    result = assert_right(instruments.bleach(rng, spot=0.36, counts=20_000, absorption=0.0))
+    assert result.D.sd < 0.01 * result.D.mean
+
+
+@pytest.mark.slow
 def test_a_crop_of_a_larger_sheet_in_jpeg_frames_is_trusted_and_covers(rng):
     assert_right(instruments.sheet(rng))
 
