@@ -12,7 +12,6 @@ from fempde.inference.checks import checks
 from fempde.inference.draws import Draws
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.fitted import fitted_absorption, fitted_instrument
-from fempde.inference.freeing import roughness_bias
 from fempde.inference.identifiability import identifiability
 from fempde.inference.pointwise import pointwise_likelihood
 from fempde.inference.pooling import Scatter
@@ -150,7 +149,7 @@ def _parameters(
     parameters = {name: Estimate(values) for name, values in chains.items()}
     for k, target in enumerate(estimate.model.targets):
         z, own = draws.x[..., target.index], draws.coordinates[k]
-        bias = roughness_bias(estimate, k, own)
+        bias = draws.roughness[k]
         z, own = z - bias + further[k] * rng.standard_normal(shape), own - bias
         own = z if own.shape == shape else own + further[k] * rng.standard_normal(own.shape)
         chains[label(estimate, k)] = target.number(z)

@@ -16,6 +16,7 @@ from fempde.bayes.mixture import Mixture
 from fempde.bayes.sampler import Sampler
 from fempde.bayes.shear import Shear, Sheared
 from fempde.inference.estimate import MapEstimate
+from fempde.inference.freeing import roughness_bias
 from fempde.inference.identifiability import identifiability
 from fempde.inference.optimiser import valley_heights
 from fempde.inference.surrogate import Surrogate, checked_surrogate, worth_reducing
@@ -40,6 +41,7 @@ class Draws:
     doubts: tuple[str, ...]
     bias: Array  # of a surrogate for the full model, in sd of each target
     widening: dict[str, Array]  # further variances of their coordinates, by cause
+    roughness: Array  # the bias in their coordinates from the prior's rough f
     diagnostics: Diagnostics | None = None
     acceptance: float | None = None
     failures: int = 0
@@ -54,6 +56,7 @@ class Drawer:
         self.estimate, self.model, self._saved = estimate, estimate.model, saved
         self._responses = saved["responses"] if saved else _shear_responses(estimate)
         self.widening = saved["widening"] if saved else widening(estimate)
+        self._roughness = saved["roughness"] if saved else 0 * estimate.sd
         self._bends = _bends(estimate)
         self._guide: Guide | None = None
         self._full = estimate.likelihood.condensed(estimate.x) if many else estimate.likelihood
@@ -96,7 +99,8 @@ class Drawer:
                 moved = abs(centre - estimate.scales[1].mean[k]) / quantiles.std()
                 doubts += _not_normal(target.name, heights, moved)
         hypers = mixture.nodes.hypers[nodes].reshape(chains, each, len(estimate.hyper))
-        return Draws(x, hypers, coordinates, gradients, tuple(doubts), self._bias, self.widening)
+        errors = self._bias, self.widening, self._roughness
+        return Draws(x, hypers, coordinates, gradients, tuple(doubts), *errors)
 
     def sampler(self, chains: int, seed: int) -> Sampler:
         model = self.model
@@ -123,6 +127,7 @@ class Drawer:
             "guide": self._guide and vars(self._guide.quadratic),
             "bias": self._bias,
             "widening": self.widening,
+            "roughness": self._roughness,
         }
         return own | sampler.to_plain()
 
@@ -137,6 +142,7 @@ class Drawer:
             () if found.reach(ess) else (_not_converged(found, ess, x.shape[1]),),
             self._bias,
             self.widening,
+            self._roughness,
             found,
             float(sampler.acceptance.mean()),
             sum(chain.failures for chain in sampler.chains),
@@ -176,7 +182,9 @@ class Drawer:
         at, variance = self.estimate.quadratic, self.estimate.variance
         misfit, rng = straightened(self.likelihood, at, variance), generator(seed, 1)
         moved, used = recentre(misfit, at, self.model.prior.mean, variance, rng, self.model.groups)
-        return self.estimate.translated(moved), used
+        found = self.estimate.translated(moved)
+        self._roughness = roughness_bias(self.estimate, found)
+        return found, used
 
 
 def _bends(estimate: MapEstimate) -> dict[int, Bend]:

@@ -8,6 +8,7 @@ and V the prior's, that direction is g = C[F, D], and V gains FREEDOM^2 g g^T/(g
 import numpy as np
 
 from fempde.arrays import Array
+from fempde.bayes.gaussian import Quadratic
 from fempde.inference.estimate import MapEstimate
 
 FREEDOM = 10.0
@@ -32,13 +33,15 @@ def least_favourable_directions(estimate: MapEstimate, run: int) -> list[Array]:
     return found
 
 
-def roughness_bias(estimate: MapEstimate, k: int, coordinates: Array) -> float:
-    """What averaging over the unseen detail of f adds to target k, whose posterior draws are given.
+def roughness_bias(estimate: MapEstimate, recentred: Quadratic) -> Array:
+    """What averaging over the unseen detail of f adds to the targets' coordinates.
 
-    That shift from the linearised model is right if f is as rough as its prior, and is all bias if
-    f is smooth. The prior is rough on purpose, so most of it is taken off.
+    That shift from the mode is right if f is as rough as its prior, and is all bias if f is smooth.
+    The prior is rough on purpose, so most of it is taken off.
     """
-    if not any(run.plan.freed for run in estimate.runs):
-        return 0.0
-    shift, sd = coordinates.mean() - estimate.scales[1].mean[k], coordinates.std()
-    return float(SMOOTH_SHARE * np.clip(shift, -sd, sd))
+    law, watched = estimate.linear.law, estimate.model.watched
+    shift = (law.about(recentred, estimate.model.prior.mean, estimate.variance).mean - law.mean)[
+        watched
+    ]
+    rough = any(run.plan.freed for run in estimate.runs)
+    return rough * SMOOTH_SHARE * np.clip(shift, -estimate.sd, estimate.sd)

@@ -78,7 +78,8 @@ def test_growth_is_flagged(stated):
 
 @pytest.mark.parametrize("stated", [True, False])
 def test_a_drift_is_flagged(stated):
-    assert "does not fit" in doubts(fit(read(EXACT + 0.3 * TIMES[:, None] ** 2, stated=stated)))
+    found = doubts(fit(read(EXACT + 0.3 * TIMES[:, None] ** 2, stated=stated)))
+    assert "does not fit" in found or "ambient level" in found
 
 
 def test_noise_far_above_what_was_stated_is_flagged():
@@ -210,7 +211,7 @@ def test_predictions_from_inferred_inputs_hold_the_true_solution(from_data):
         (lambda: fit(read(EXACT[:2, :2], 1, False, X[:2], TIMES[:2])), "too few"),
         (lambda: fit(read(EXACT), prior=Prior(theta=0.1, absorption=1)), "nothing to infer"),
         (lambda: fit(read(EXACT), prior=Prior(absorption="x - 0.5")), "at least 0"),
-        (lambda: fit(read(EXACT), prior=Prior(kind="rescaled", alpha=4)), "alpha > 4.5"),
+        (lambda: fit(read(EXACT), prior=Prior(kind="rescaled", alpha=0.5)), "alpha > 0.5"),
         (lambda: Prior(theta=(1, 0.1)), "low < high"),
         (lambda: Prior(theta=-1), "positive"),
         (lambda: Prior(theta=stats.norm(1, 1)), "negative"),

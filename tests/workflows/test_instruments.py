@@ -119,7 +119,7 @@ def test_one_sensor_cannot_tell_d_from_an_unknown_start(rng):
 
 
 def test_a_thin_box_is_not_thrown_by_modes_that_its_sensors_cannot_see(rng):
-    assert assert_right(instruments.thin_box(rng)).D.sd < 0.015 * 0.05
+    assert np.ptp(assert_right(instruments.thin_box(rng)).D.interval()) < 3.92 * 0.015 * 0.05
 
 
 def test_the_horizon_does_not_change_a_fit(rng):

@@ -82,10 +82,10 @@ def test_without_data_the_rescaled_prior_is_the_theorem_s():
 
 
 @pytest.mark.parametrize(("dimension", "least"), [(1, 4.5), (2, 6), (3, 7.5)])
-def test_the_rescaled_prior_needs_the_theorem_s_smoothness(dimension, least):
+def test_the_rescaled_prior_has_the_theorem_s_smoothness_and_needs_a_continuous_f(dimension, least):
     assert Prior(kind="rescaled").smoothness(dimension) > least
     with pytest.raises(InputError, match="alpha"):
-        Prior(kind="rescaled", alpha=least).smoothness(dimension)
+        Prior(kind="rescaled", alpha=dimension / 2).smoothness(dimension)
 
 
 def test_the_theorem_s_prior_with_unit_constants_is_wrong_and_the_default_is_not():
