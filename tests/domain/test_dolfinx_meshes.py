@@ -82,6 +82,7 @@ def test_a_users_mesh_keeps_its_tags_and_comes_back(kind, facet_corners, exterio
 
 
 @pytest.mark.skipif(WORLD.size > 1, reason="slow when ranks share a core")
+@pytest.mark.slow
 def test_communicators_are_given_back():
     torus = Domain.box([[0, 1]], periodic=True).mesh(3)
     for _ in range(2100):  # MPICH has 2,048

@@ -76,7 +76,7 @@ def test_growth_is_flagged(stated):
     assert "growth" in doubts(fit(read(on_rod(lambda x: -0.2 + 0 * x[0]), stated=stated)))
 
 
-@pytest.mark.parametrize("stated", [True, False])
+@pytest.mark.parametrize("stated", [pytest.param(True, marks=pytest.mark.slow), False])
 def test_a_drift_is_flagged(stated):
     found = doubts(fit(read(EXACT + 0.3 * TIMES[:, None] ** 2, stated=stated)))
     assert "does not fit" in found or "ambient level" in found
