@@ -74,19 +74,23 @@ class Sampler:
         position: Callable[[Array], Array] = lambda draws: draws,
     ) -> Diagnostics:
         tuning, count = self.tuning, len(self.chains)
-        while not tuning.warm:
-            # Longer paths are tuned on longer windows, since a repair rests on their average.
-            tuning.goal = max(8, (40 if tuning.steps <= 2 else 100) // count)
-            self._advance(pause)
-            self._tune()
         least = max(50, int(np.ceil(ess / count)))
         most = max(2000, MOST_DRAWS_PER_EFFECTIVE * least) if tuning.patient else least
-        tuning.goal = max(tuning.goal, least)
         while True:
+            while not tuning.warm:
+                # Longer paths are tuned on longer windows, since a repair rests on their average.
+                tuning.goal = max(8, (40 if tuning.steps <= 2 else 100) // count)
+                self._advance(pause)
+                self._tune()
+            tuning.goal = max(tuning.goal, least)
             self._advance(pause)
             found = Diagnostics.of(position(self.draws)[..., self.targets])
             if found.reach(ess) or tuning.goal >= most:
                 return found
+            if self._noted["path_acceptance"].mean() < 0.4 and tuning.windows < MOST_WINDOWS:
+                tuning.warm = False  # the chains have left the place where they were tuned
+                self._tune()
+                continue
             if found.ess < self.drawn / 8:  # warm-up missed a stiff corner
                 tuning.steps = max(tuning.steps, 2)
                 if tuning.guided and self._agreement < GOOD_GUIDE:

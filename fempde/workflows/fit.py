@@ -92,6 +92,7 @@ def _sampled(drawer: Drawer, found: Found, job: Job, ess: int, chains: int, seed
 
     job.pause(found.state)
     sampler = drawer.sampler(chains, seed)
+    sampler.tuning.patient &= all(each.outcome != "doubt" for each in found.stages[-1].challenges)
     draws = drawer.sample(sampler, ess, pause)
     with suppress(Stopped):  # the work is done, and is kept only to be extended
         job.pause(state, save=True)
