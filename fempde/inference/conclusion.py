@@ -174,7 +174,9 @@ def _remarks(
     first = [each for each in ordered if doubted[each] < CAUSE]
     causes = [each for each in ordered if doubted[each] == CAUSE]
     # A symptom is named only if nothing explains it.
-    doubts = [*map(said, first), *unidentified, *map(said, causes * (not first))]
+    # Readings that seem wild may be a symptom too, so the likeliest cause stands beside them.
+    causes = causes[: all(each.name == "wild readings" for each in first)] if first else causes
+    doubts = [*map(said, first), *unidentified, *map(said, causes)]
     doubts = doubts or [*map(said, ordered), *draws.doubts]
     if not (doubts or stage.settled) and any(run.plan.pieces for run in estimate.runs):
         doubts.append(  # the ends are frozen where the search stopped, so no sampler can help
