@@ -10,11 +10,15 @@ from fempde.runtime.job import Job
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(autouse=True)
+def _short_records_count_as_long(monkeypatch):
+    monkeypatch.setattr(plan, "FEWEST_WAVES", 0)
+
+
 def test_a_spline_and_waves_agree_on_a_record_that_both_can_fit(monkeypatch):
     case = long_records.soil(np.random.default_rng(0), 3, absorption=0)
     by_waves = case.fit()
     monkeypatch.setattr(plan, "FEWEST_FRAMES", 100)
-    monkeypatch.setattr(plan, "FEWEST_WAVES", 0)
     by_spline = case.fit()
     assert by_waves.predictor.run.plan.waves
     assert by_spline.predictor.run.plan.pieces
