@@ -96,9 +96,9 @@ def solver_share(model, likelihood, x, repeats):
     factorise = solver.factorise
 
     def clocked(work):
-        def timed(argument):
+        def timed(*arguments):
             began = time.perf_counter()
-            result = work(argument)
+            result = work(*arguments)
             spent[0] += time.perf_counter() - began
             return result
 
