@@ -97,7 +97,7 @@ def test_a_prediction_allows_for_what_the_fit_did(tmp_path):
     """The heater is stated 8% too strong, which the fit takes up without a doubt."""
     result = instruments.rod(np.random.default_rng(0), source=0.08).fit()
     assert any(c.name == "size of source" and c.outcome == "included" for c in result.challenges)
-    truth = instruments.ROOM + instruments._heated(heater=0.05)([0.1, 0.15])[:, [600, 2000]].T
+    truth = instruments.ROOM + instruments.heated(heater=0.05)([0.1, 0.15])[:, [600, 2000]].T
     found = load(result.save(tmp_path)).predict([0.1, 0.15], [600, 2000])
     assert (abs(found.mean - truth) < 4 * found.sd).all()
     assert found.sd.max() < 0.1
