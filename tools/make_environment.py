@@ -13,6 +13,16 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+# Neither an editable package nor conda's pure ones come compiled, and Python may be told not to
+# keep what it compiles. That would cost every command two seconds, so all of it is imported once.
+COMPILE = """
+import importlib, pkgutil, sys
+sys.dont_write_bytecode = False
+import fempde, charset_normalizer, h5py, jinja2, meshio, pandas, threadpoolctl
+for module in pkgutil.walk_packages(fempde.__path__, "fempde."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+"""
 
 
 async def install_packages(prefix: Path) -> None:
@@ -51,12 +61,7 @@ def main(prefix: Path, stamp: str) -> None:
             asyncio.run(install_packages(prefix))
         python = str(prefix / "bin" / "python")
         pip_install(python, "--no-deps", "--no-build-isolation", "--editable", str(ROOT))
-        # pip compiles what it installs, but not an editable package, and Python may be told not to.
-        subprocess.run([python, "-m", "compileall", "-qq", str(ROOT / "fempde")], check=False)
-        # Nor are conda's pure packages compiled, which would cost every report about a second.
-        drawing = "import matplotlib.figure, matplotlib.backends.backend_agg, jinja2, meshio, h5py"
-        writing = "import sys; sys.dont_write_bytecode = False"
-        subprocess.run([python, "-c", f"{writing}; {drawing}"], check=False)
+        subprocess.run([python, "-c", COMPILE], check=False)
         record.write_text(stamp)
 
 

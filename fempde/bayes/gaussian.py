@@ -74,6 +74,11 @@ class Quadratic:
         value, gradient = self(point)
         return Quadratic(point[free], value, gradient[free], self.hessian[np.ix_(free, free)])
 
+    def plus(self, gradient: Array | float, diagonal: Array) -> "Quadratic":
+        """With these added to the gradient and to the Hessian's diagonal."""
+        hessian = self.hessian + np.diag(diagonal) if diagonal.any() else self.hessian
+        return Quadratic(self.point, self.value, self.gradient + gradient, hessian)
+
     def reordered(self, order: Indices) -> "Quadratic":
         hessian = self.hessian[np.ix_(order, order)]
         return Quadratic(self.point[order], self.value, self.gradient[order], hessian)

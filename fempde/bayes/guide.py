@@ -4,7 +4,7 @@ Readings are nearly linear in f, and what keeps a posterior from normal is mostl
 is not linear in F. The guide is the quadratic model with that bend put back.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -64,8 +64,3 @@ class Guide:
             by_point = bend.in_F @ gradient[bend.indices[: bend.modes]]
             gradient[bend.indices] += bend.table @ (by_point * change)
         return value, gradient
-
-    def tilted(self, by: Array) -> "Guide":
-        return replace(
-            self, quadratic=replace(self.quadratic, gradient=self.quadratic.gradient + by)
-        )

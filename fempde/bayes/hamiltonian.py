@@ -14,6 +14,8 @@ from fempde.arrays import Array
 from fempde.bayes.gaussian import Likelihood, Potential, remainder
 from fempde.bayes.mixture import Mixture
 
+HARDEST_KICK = 2.0
+
 
 @dataclass(frozen=True, eq=False)
 class State:
@@ -60,10 +62,10 @@ class SplitHamiltonian:
     def step(self, state: State, momentum: Array, angle: float, node: int) -> tuple[State, Array]:
         """Kick, rotate and kick. With tan(angle/2) for angle/2, a constant force is exact."""
         kick, cos, sin = np.tan(angle / 2), np.cos(angle), np.sin(angle)
-        momentum = momentum + kick * state.force
+        momentum = momentum + _tamed(kick * state.force)
         z, momentum = cos * state.z + sin * momentum, cos * momentum - sin * state.z
         state = self.state(node, z)
-        return state, momentum + kick * state.force
+        return state, momentum + _tamed(kick * state.force)
 
     def transition(
         self, state: State, rng: np.random.Generator, steps: int, angle: float, *, hop: bool
@@ -88,3 +90,10 @@ class SplitHamiltonian:
         if chance < acceptance:
             return proposal, Outcome(acceptance, steps, float(momentum @ momentum) / 2, True)
         return state, Outcome(acceptance, steps, kinetic)
+
+
+def _tamed(kick: Array) -> Array:
+    """A kick that is too hard for the step fades out. It would only trap a chain in a stiff corner,
+    which the rotation alone leaves. Any function of the position keeps a move reversible.
+    """
+    return kick / (1 + min(float(kick @ kick) / HARDEST_KICK**2, 1e30) ** 4)

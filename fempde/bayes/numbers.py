@@ -21,6 +21,10 @@ class Number:
     def __call__(self, z: Any) -> Any:
         return self.unit * self.law.ppf(ndtr(np.minimum(np.maximum(z, -FARTHEST), FARTHEST)))
 
+    @property
+    def is_range(self) -> bool:
+        return bool(np.isfinite(self.law.ppf(np.array([0.0, 1.0]))).all())
+
     def derivative(self, z: float) -> float:
         if abs(z) >= FARTHEST:
             return 0.0

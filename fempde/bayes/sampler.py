@@ -26,7 +26,7 @@ MOST_REPAIRS = 2
 MOST_DRAWS_PER_EFFECTIVE = 40
 SECONDS_BETWEEN_PAUSES = 0.5
 # The share of a guide's moves that the true misfit must accept. Below it, true gradients cost less.
-FAIR_GUIDE, GOOD_GUIDE = 0.6, 0.8
+FAIR_GUIDE, GOOD_GUIDE = 0.45, 0.8
 
 type Pause = Callable[["Sampler"], None]
 

@@ -9,7 +9,7 @@ scales of the sensors' errors are integrated out on both sides, since they can i
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, logsumexp
 
 from fempde.arrays import Array, Indices
 from fempde.bayes.scales import Combinations, Scaled, integrate, scaled_blocks
@@ -140,6 +140,10 @@ def _judge(trials: list[Trial], spare: list[Trial]) -> tuple[list[Trial], list[T
     margin = max(AS_GOOD, rivals[0].log_odds / 10)
     rivals = [t for t in rivals if t.log_odds > rivals[0].log_odds - margin]
     if rivals[0].is_doubt:
+        harmless = [t for t in spare if not t.too_large]
+        grave = logsumexp([t.log_odds for t in rivals if t.too_large])
+        if harmless and expit(grave - logsumexp([t.log_odds for t in harmless])) < CONVINCING:
+            return [], [t for t in harmless if t.log_odds > grave - AS_GOOD] or harmless[:1]
         return [t for t in rivals if t.too_large][:MOST_CAUSES], []
     if carried := [t for t in rivals if t in spare and not t.is_doubt]:
         return [], carried

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from fempde.arrays import Array
+from fempde.bayes.descent import descend
 from fempde.bayes.diagnostics import GREATEST_RHAT, Diagnostics
 from fempde.bayes.gaussian import Likelihood, Marginal, Potential, Quadratic, remainder
-from fempde.bayes.guide import Bend, Guide
+from fempde.bayes.guide import Guide
 from fempde.bayes.laplace import profile_heights, recentre, straightened
 from fempde.bayes.mixture import Mixture
 from fempde.bayes.sampler import Sampler
-from fempde.bayes.shear import Shear, Sheared
+from fempde.bayes.transport import Transported
+from fempde.inference.curves import Curves
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.freeing import roughness_bias
 from fempde.inference.identifiability import identifiability
@@ -25,7 +27,6 @@ from fempde.runtime.ranks import generator
 
 QUANTILES = 4000
 MOST_GUIDED = 800  # coordinates; with more, a guide's dense products cost as much as a solve
-POINTS_PER_MODE = 8  # at which a link's bend is taken
 CALIBRATING_PAIRS = 8
 PARABOLA = (1.5, 2.7)  # what a diffusivity's profile may reach where a parabola reaches 2
 ON_THE_FLOOR = 2.2  # a greater height may only mean that the profile was not reached
@@ -54,11 +55,10 @@ class Drawer:
     def __init__(self, estimate: MapEstimate, saved: dict[str, Any] | None, *, many: bool) -> None:
         """`many` says that enough gradients are to come to repay a surrogate."""
         self.estimate, self.model, self._saved = estimate, estimate.model, saved
-        self._responses = saved["responses"] if saved else _shear_responses(estimate)
+        self._curves = Curves.of(estimate, saved and saved["responses"])
         self.widening = saved["widening"] if saved else widening(estimate)
         self._roughness = saved["roughness"] if saved else 0 * estimate.sd
-        self._bends = _bends(estimate)
-        self._guide: Guide | None = None
+        self._guide: Quadratic | None = None  # the guide's
         self._full = estimate.likelihood.condensed(estimate.x) if many else estimate.likelihood
         self._aim_at(self._full)
         self._surrogate: Surrogate | None = None
@@ -82,16 +82,23 @@ class Drawer:
         nodes, y = mixture.draw(chains * each, generator(seed, 2))
         x, estimate = self.position(y.reshape(chains, each, -1)), self.estimate
         misfit = straightened(self.likelihood, estimate.quadratic, estimate.variance)
-        coordinates, doubts = [], []
+        coordinates, doubts, top = [], [], estimate.quadratic
+        if confined := self._curves.loose:
+            start = Quadratic(top.point, *misfit(top.point), top.hessian)
+            top = descend(misfit, start, self.model.prior.mean, estimate.variance, estimate.law.solve)
+        more = self.position(mixture.draw(QUANTILES, generator(seed, 6))[1]) if confined else None
         for k, target in enumerate(self.model.targets):
             index, prior = target.index, (self.model.prior.mean, estimate.variance)
-            quantiles = mixture.quantiles(index, QUANTILES)
-            quantiles += x[..., index].mean() - y[:, index].mean()
-            heights, centre = valley_heights(estimate, k).tolist(), np.median(quantiles)
+            if more is None:
+                quantiles = mixture.quantiles(index, QUANTILES)
+                quantiles += x[..., index].mean() - y[:, index].mean()
+                heights = valley_heights(estimate, k).tolist()
+            else:  # the valley is straight only in y
+                quantiles, heights = more[:, index], [2.0 if index in confined else np.inf] * 2
             if max(heights) > ON_THE_FLOOR:
-                slower = profile_heights(misfit, estimate.quadratic, *prior, index)
+                slower = profile_heights(misfit, top, *prior, index)
                 heights = np.minimum(heights, slower).tolist()
-            stretch = np.clip(2 / np.maximum(heights, 0.1), 0.5, 2)
+            centre, stretch = np.median(quantiles), np.clip(2 / np.maximum(heights, 0.1), 0.5, 2)
             for own in (quantiles, x[..., index]):
                 own[:] = centre + (own - centre) * np.where(own < centre, *stretch)
             coordinates.append(quantiles)
@@ -105,13 +112,15 @@ class Drawer:
     def sampler(self, chains: int, seed: int) -> Sampler:
         model = self.model
         if self._saved is not None:
-            if (plain := self._saved["guide"]) is not None:
-                self._guide = Guide(Quadratic(**plain), [*self._bends.values()])
+            self._guide = (plain := self._saved["guide"]) and Quadratic(**plain)
             fixed = self.likelihood, model.prior, model.groups
             return Sampler.from_plain(*fixed, self._saved, self._guiding())
         quadratic, gradients = self._recentred(seed)
-        if len(quadratic.point) <= MOST_GUIDED:
-            self._guide, gradients = self._calibrated(seed), gradients + 2 * CALIBRATING_PAIRS
+        if self._curves.loose:
+            self._guide = quadratic
+        elif len(quadratic.point) <= MOST_GUIDED:
+            self._guide, stiffer = self._calibrated(seed)
+            quadratic, gradients = quadratic.plus(0.0, stiffer), gradients + 2 * CALIBRATING_PAIRS
         about = quadratic, self.estimate.hyper, model.watched
         sampler = Sampler(self.likelihood, model.prior, model.groups, *about, self._guiding())
         sampler.tuning.patient = not identifiability(self.estimate)
@@ -122,9 +131,9 @@ class Drawer:
     def to_plain(self, sampler: Sampler) -> dict[str, Any]:
         surrogate = self._surrogate
         own = {
-            "responses": self._responses,
+            "responses": self._curves.responses,
             "correction": surrogate and [vars(surrogate.full), vars(surrogate.own)],
-            "guide": self._guide and vars(self._guide.quadratic),
+            "guide": self._guide and vars(self._guide),
             "bias": self._bias,
             "widening": self.widening,
             "roughness": self._roughness,
@@ -151,32 +160,40 @@ class Drawer:
 
     def position(self, y: Array) -> Array:
         """x, for y along the last axis."""
-        return self.likelihood.position(y) if isinstance(self.likelihood, Sheared) else y
+        return self.likelihood.position(y) if isinstance(self.likelihood, Transported) else y
 
     def _aim_at(self, likelihood: Likelihood) -> None:
-        shears = [Shear(self._bends[r], response) for r, response in self._responses.items()]
-        prior = self.model.prior.mean, self.estimate.variance
-        self.likelihood = Sheared(likelihood, shears, *prior) if shears else likelihood
+        maps, prior = self._curves.maps, (self.model.prior.mean, self.estimate.variance)
+        self.likelihood = Transported(likelihood, maps, *prior) if maps else likelihood
 
-    def _calibrated(self, seed: int) -> Guide:
-        """A guide that has the true misfit's mean gradient over some draws."""
+    def _calibrated(self, seed: int) -> tuple[Quadratic, Array]:
+        """A guide's quadratic, with the true misfit's mean gradient over some draws, and its curvature along
+        each target's valley. Also what that adds to the Hessian's diagonal.
+        """
         estimate, exact = self.estimate, self._surrogate or self._full
-        guide = Guide(estimate.quadratic, [*self._bends.values()])
+        guide = Guide(estimate.quadratic, [*self._curves.bends.values()])
         marginal = Marginal.of(exact.linear, estimate.variance)
         noise = generator(seed, 3).standard_normal((CALIBRATING_PAIRS, len(estimate.x)))
-        draws = self.position(estimate.x + np.vstack([noise, -noise]) @ estimate.law.root.T)
+        steps = np.vstack([noise, -noise]) @ estimate.law.root.T
 
         def miss(x: Array) -> Array:
             value, gradient = remainder(exact.misfit, guide.misfit, x, marginal)
             return gradient if np.isfinite(value) else np.zeros_like(x)
 
-        return guide.tilted(np.mean(self.model.groups.map(miss, draws), axis=0))
+        misses = np.array(self.model.groups.map(miss, self.position(estimate.x + steps)))
+        stiffer, watched = np.zeros(len(estimate.x)), self.model.watched
+        slopes = (misses - misses.mean(axis=0)) @ estimate.columns / estimate.sd
+        stiffer[watched] = _curvatures(steps[:, watched] / estimate.sd, slopes) / estimate.sd**2
+        return guide.quadratic.plus(misses.mean(axis=0), stiffer), stiffer
 
     def _guiding(self) -> Potential | None:
-        """The guide's misfit, of y."""
-        if self._guide and isinstance(self.likelihood, Sheared):
-            return partial(self.likelihood.pulled_back, self._guide.misfit)
-        return self._guide.misfit if self._guide else None
+        """The guide's misfit, of y. With loose numbers the maps have taken its bends out."""
+        if self._guide is None or self._curves.loose:
+            return self._guide
+        misfit = Guide(self._guide, [*self._curves.bends.values()]).misfit
+        if isinstance(self.likelihood, Transported):
+            return partial(self.likelihood.pulled_back, misfit)
+        return misfit
 
     def _recentred(self, seed: int) -> tuple[Quadratic, int]:
         at, variance = self.estimate.quadratic, self.estimate.variance
@@ -187,36 +204,12 @@ class Drawer:
         return found, used
 
 
-def _bends(estimate: MapEstimate) -> dict[int, Bend]:
-    """By run, where f is inferred."""
-    bends = {}
-    for r, run in enumerate(estimate.runs):
-        if len(place := estimate.model.indices[r][run.places["absorption"]]):
-            modes = len(place) - len(run.plan.freed)
-            table = run.probe_table(POINTS_PER_MODE * modes)
-            bends[r] = Bend(run.link, place, table, estimate.x[place], modes)
-    return bends
-
-
-def _shear_responses(estimate: MapEstimate) -> dict[int, Array]:
-    """By run: how each mode of f moves the other unknowns, if there are more of them than D."""
-    model, responses = estimate.model, {}
-    fields = np.any(
-        [model.mask(r, run.places["absorption"]) for r, run in enumerate(model.runs)], 0
-    )
-    for r, (run, jacobian) in enumerate(zip(model.runs, estimate.jacobians)):
-        place, source = run.prior.places.get("absorption"), jacobian.source
-        if place is None or place.start <= 1:
-            continue
-        modes = source.run.table(run.plan.modes)
-        rows = np.empty((len(modes), jacobian.rows.shape[1]))
-        source.push(source.anchor.evaluation.tangent_in_absorption, modes, rows)
-        cross = np.zeros((len(fields), len(modes)))
-        cross[model.indices[r]] = jacobian.rows @ rows.T / estimate.noises[r].sd ** 2
-        cross[~fields] = estimate.without(fields, estimate.x).solve(cross[~fields])
-        cross[fields] = cross[estimate.likelihood.linear] = 0  # those follow by themselves
-        responses[r] = cross
-    return responses
+def _curvatures(steps: Array, slopes: Array) -> Array:
+    """Of each column, by least squares and in units of a normal law's. Zero unless clearly more."""
+    squares = np.square(steps).sum(axis=0)
+    fitted = (steps * slopes).sum(axis=0) / squares
+    errors = np.sqrt(np.square(slopes - fitted * steps).sum(axis=0) / squares / (len(steps) / 2))
+    return fitted * (fitted > 0.1 + 2 * errors)
 
 
 def _not_normal(name: str, heights: list[float], moved: float) -> list[str]:

@@ -122,6 +122,14 @@ class MapEstimate:
     def noises(self) -> list[Noise]:
         return [part.noise for part in self.likelihood.parts]
 
+    @cached_property
+    def tangent_point(self) -> Array:
+        """Where the Jacobians were taken."""
+        point = self.x.copy()
+        for own, jacobian in zip(self.model.indices, self.jacobians):
+            point[own] = jacobian.source.point
+        return point
+
     def own(self, run: int) -> Array:
         """That run's coordinates."""
         return self.x[self.model.indices[run]]
@@ -199,9 +207,11 @@ class MapEstimate:
         at, prior = self.linear.quadratic, (self.model.prior.mean, self.variance)
         mean = self.law.about(to, *prior).mean
         step = mean - self.linear.law.mean
-        reached = self.law.about(replace(at, point=at.point + step), *prior).mean
-        step[self.model.watched] += (mean - reached)[self.model.watched]
-        at = replace(at, point=at.point + step)
+        at, watched = replace(at, point=at.point + step), self.model.watched
+        # The priors hold the mean back. A tilt takes the targets the rest of the way, along valleys.
+        short, tilt = (mean - self.law.about(at, *prior).mean)[watched], np.zeros(len(mean))
+        tilt[watched] = np.linalg.solve(self.columns[watched], short)
+        at = replace(at, gradient=at.gradient - tilt)
         return replace(at, value=at.value + to.value - at(to.point)[0])
 
     def with_sds(self, sds: list[float]) -> "MapEstimate":

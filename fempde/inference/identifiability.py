@@ -6,7 +6,6 @@ from scipy.special import ndtr, ndtri
 from fempde.arrays import Array
 from fempde.inference.estimate import MapEstimate
 from fempde.inputs.messages import listed
-from fempde.model.model import Target
 
 EDGE = 3.3  # of a coordinate: under a thousandth of the prior lies beyond
 WIDEST = 0.5  # the sd of the log of a diffusivity, and its share of a stated prior's
@@ -98,7 +97,7 @@ def _inseparable(estimate: MapEstimate) -> list[str]:
     correlations = estimate.columns[estimate.model.watched] / np.outer(sd, sd)
     named = set[str]()
     for k, target in enumerate(targets):
-        if _is_range(target) and sd[k] ** 2 > UNDETERMINED:
+        if target.number.is_range and sd[k] ** 2 > UNDETERMINED:
             z = estimate.x[target.index]
             partners = np.flatnonzero(np.abs(correlations[k]) > ENTANGLED)
             if ndtr(z + sd[k]) - ndtr(z - sd[k]) > 2 * SHARE_OF_RANGE and len(partners) > 1:
@@ -109,7 +108,3 @@ def _inseparable(estimate: MapEstimate) -> list[str]:
         f"These readings cannot separate {listed(sorted(named))}: only a combination of them is "
         "determined. Fix one, give it a mean and an sd, or add a run that tells them apart."
     ]
-
-
-def _is_range(target: Target) -> bool:
-    return bool(np.isfinite(target.number.law.ppf(np.array([0.0, 1.0]))).all())

@@ -167,9 +167,7 @@ def reach(model: Model, x: Array) -> Array:
 
 def _near(estimate: MapEstimate, slack: float) -> bool:
     """Whether the Jacobians still serve: as well as at a typical draw, or to a few %."""
-    model, first = estimate.model, estimate.x.copy()
-    for own, jacobian in zip(model.indices, estimate.jacobians):
-        first[own] = jacobian.source.point
+    model, first = estimate.model, estimate.tangent_point
     step = estimate.x - first
     if estimate.law.distance(step) < slack**2 * max(1, float(estimate.informed.sum()) / 4):
         return True

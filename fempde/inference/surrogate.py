@@ -44,10 +44,8 @@ class Surrogate:
         ]
         reduced = replace(estimate.likelihood, parts=parts)
         if own is None:
-            point = estimate.x.copy()
-            for indices, jacobian in zip(estimate.model.indices, estimate.jacobians):
-                point[indices] = jacobian.source.point
-            own = Quadratic(estimate.x, *reduced.misfit(estimate.x), reduced.hessian(point))
+            hessian = reduced.hessian(estimate.tangent_point)
+            own = Quadratic(estimate.x, *reduced.misfit(estimate.x), hessian)
         return Surrogate(reduced, full or estimate.quadratic, own)
 
     @property

@@ -12,7 +12,7 @@ from fempde.bayes.guide import Bend, Guide
 from fempde.bayes.links import Softplus
 from fempde.bayes.numbers import Number
 from fempde.bayes.priors import Block, Scale
-from fempde.bayes.shear import Shear, Sheared
+from fempde.bayes.transport import Shear, Transported
 from fempde.inputs.unknowns import LogUniform
 
 
@@ -59,7 +59,7 @@ def shear():
     shear = Shear(
         Bend(Softplus(0, 15), np.arange(2, 5), table, centre, 3), np.pad(response, ((0, 3), (0, 0)))
     )
-    return Sheared(likelihood, [shear], *prior)
+    return Transported(likelihood, [shear], *prior)
 
 
 Y = np.array([0.4, -1.2, 0.9, -0.3, 1.6])
