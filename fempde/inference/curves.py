@@ -15,7 +15,7 @@ from fempde.bayes.transport import Map, Shear
 from fempde.inference.estimate import MapEstimate
 from fempde.pde.solvers import SolverFailure
 
-POINTS_PER_MODE = 8  # at which a link's bend is taken
+POINTS_PER_MODE = 5  # at which a link's bend is taken
 LOOSE = 0.05  # an sd of a number's coordinate, under which Phi is as good as straight
 
 

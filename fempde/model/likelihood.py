@@ -138,7 +138,15 @@ class RunLikelihood:
         return other
 
     def evaluate(self, x: Array) -> Evaluation:
-        return self.anchor.evaluation if self._is_anchor(x) else self.forward(x[: self.run.split])
+        """The search often asks again for its latest point, or for the anchor."""
+        x = x[: self.run.split]
+        for known in (self.anchor.evaluation, *self._latest):
+            if known.model is self.forward and np.array_equal(x, known.x):
+                return known
+        del known
+        self._latest.clear()  # before the next is made
+        self._latest.append(self.forward(x.copy()))
+        return self._latest[0]
 
     def residual(self, x: Array, evaluation: Evaluation) -> Array:
         """Predictions less data."""
@@ -261,11 +269,9 @@ class RunLikelihood:
             found[name] = self.gains * change
         return found
 
-    def _is_anchor(self, x: Array) -> bool:
-        evaluation = self.anchor.evaluation
-        return evaluation.model is self.forward and np.array_equal(
-            x[: self.run.split], evaluation.x
-        )
+    @cached_property
+    def _latest(self) -> list[Evaluation]:
+        return []
 
     @cached_property
     def _target(self) -> Array:

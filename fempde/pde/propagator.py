@@ -199,14 +199,14 @@ class Trajectory:
             )
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True)
 def _combine(a: float, x: Array, b: float, y: Array, c: float, z: Array, out: Array) -> None:
     for k in range(x.shape[0]):
         for i in range(x.shape[1]):
             out[k, i] = a * x[k, i] - b * y[k, i] - c * z[k, i]
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True)
 def _step_back(
     b: float, multiplier: Array, pushed: Array, current: Array, ahead: Array, source: Array
 ) -> None:
@@ -217,7 +217,7 @@ def _step_back(
             source[k, i] = multiplier[k, i]
 
 
-@njit(cache=True, fastmath=True)
+@njit(cache=True)
 def _product(block: Array, matrix: Array, out: Array) -> None:
     out[:] = 0
     for k in range(len(block)):
