@@ -5,7 +5,6 @@ the prior. The prior here is the one that a fit of these readings would learn.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_banded
@@ -24,7 +23,6 @@ from fempde.model.design import Design
 from fempde.model.experiment import Experiment
 from fempde.model.instrument import KEYS
 from fempde.model.likelihood import Pause
-from fempde.model.noise import Noise
 from fempde.model.prior import Prior
 from fempde.model.priors import laws_of
 from fempde.model.problem import Problem
@@ -62,11 +60,6 @@ class Planned(Experiment):
     def stated_sd(self, key: str) -> float | None:
         stated = getattr(self.design, key)
         return (stated or None) if key in KEYS.values() else stated
-
-    @cached_property
-    def first_noise(self) -> Noise:
-        assert self.design is not None
-        return Noise(self.readings.noise or 1.0, self.design.correlation_time(self.readings))
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,8 @@ def _judge(trials: list[Trial], spare: list[Trial]) -> tuple[list[Trial], list[T
     """The causes of doubt, and the effects to include, of those that are `spare`.
 
     Trials come best first. One fault can look like several, so the best explanation goes in first,
-    even if it is harmless, and may leave nothing for the others.
+    even if it is harmless, and may leave nothing for the others. A doubt must be convincing beside
+    each harmless explanation too.
     """
     serious = [t for t in trials if t.matters]
     rivals = [t for t in trials if t.matters or (t in spare and t.probability > CONVINCING)]
@@ -140,11 +141,10 @@ def _judge(trials: list[Trial], spare: list[Trial]) -> tuple[list[Trial], list[T
     margin = max(AS_GOOD, rivals[0].log_odds / 10)
     rivals = [t for t in rivals if t.log_odds > rivals[0].log_odds - margin]
     if rivals[0].is_doubt:
-        harmless = [t for t in spare if not t.too_large]
-        grave = logsumexp([t.log_odds for t in rivals if t.too_large])
-        if harmless and expit(grave - logsumexp([t.log_odds for t in harmless])) < CONVINCING:
-            return [], [t for t in harmless if t.log_odds > grave - AS_GOOD] or harmless[:1]
-        return [t for t in rivals if t.too_large][:MOST_CAUSES], []
+        grave = [t for t in rivals if t.too_large]
+        least = logsumexp([t.log_odds for t in grave]) - logit(CONVINCING)
+        harmless = [t for t in spare if not t.too_large and t.log_odds > least]
+        return ([], harmless) if harmless else (grave[:MOST_CAUSES], [])
     if carried := [t for t in rivals if t in spare and not t.is_doubt]:
         return [], carried
     causes = [t for t in serious if t.is_doubt][:MOST_CAUSES]

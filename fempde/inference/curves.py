@@ -70,7 +70,7 @@ def _responses(estimate: MapEstimate) -> dict[int, Array]:
 
 
 def _confined(estimate: MapEstimate) -> Iterator[tuple[Confined, Mask]]:
-    """With the coordinates that do not follow each: the earlier ones, and those whose prior varies."""
+    """Each with what does not follow it: the earlier ones, and coordinates whose prior varies."""
     model, mixed = estimate.model, estimate.scales[1]
     varying = model.prior.mask(name for name, each in model.prior.blocks.items() if each.integrated)
     held = varying & model.prior.derivatives(estimate.hyper).any(axis=1)
@@ -90,7 +90,10 @@ def _bow(estimate: MapEstimate, number: Confined, held: Mask, later: list[Map]) 
     steps = number.mean - estimate.x[index] + number.sd * np.array([-0.5, 0.5, 1.5])
     y = estimate.x + np.outer(steps, number.valley + (np.arange(len(held)) == index))
     v = number.to_walls(nothing)(y)
-    x, w = reduce(lambda at, each: each(at), later, v), number.share(number.from_walls()(v)[:, index])
+    x, w = (
+        reduce(lambda at, each: each(at), later, v),
+        number.share(number.from_walls()(v)[:, index]),
+    )
     try:
         pulls = [estimate.score(estimate.residuals_at(each)) for each in x]
     except SolverFailure:

@@ -85,7 +85,9 @@ class Drawer:
         coordinates, doubts, top = [], [], estimate.quadratic
         if confined := self._curves.loose:
             start = Quadratic(top.point, *misfit(top.point), top.hessian)
-            top = descend(misfit, start, self.model.prior.mean, estimate.variance, estimate.law.solve)
+            top = descend(
+                misfit, start, self.model.prior.mean, estimate.variance, estimate.law.solve
+            )
         more = self.position(mixture.draw(QUANTILES, generator(seed, 6))[1]) if confined else None
         for k, target in enumerate(self.model.targets):
             index, prior = target.index, (self.model.prior.mean, estimate.variance)
@@ -167,8 +169,8 @@ class Drawer:
         self.likelihood = Transported(likelihood, maps, *prior) if maps else likelihood
 
     def _calibrated(self, seed: int) -> tuple[Quadratic, Array]:
-        """A guide's quadratic, with the true misfit's mean gradient over some draws, and its curvature along
-        each target's valley. Also what that adds to the Hessian's diagonal.
+        """A guide's quadratic, with the true misfit's mean gradient over some draws and its
+        curvature along each target's valley. Also what that adds to the Hessian's diagonal.
         """
         estimate, exact = self.estimate, self._surrogate or self._full
         guide = Guide(estimate.quadratic, [*self._curves.bends.values()])

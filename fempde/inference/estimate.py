@@ -208,7 +208,7 @@ class MapEstimate:
         mean = self.law.about(to, *prior).mean
         step = mean - self.linear.law.mean
         at, watched = replace(at, point=at.point + step), self.model.watched
-        # The priors hold the mean back. A tilt takes the targets the rest of the way, along valleys.
+        # The priors hold the mean back. A tilt takes the targets on, along their valleys.
         short, tilt = (mean - self.law.about(at, *prior).mean)[watched], np.zeros(len(mean))
         tilt[watched] = np.linalg.solve(self.columns[watched], short)
         at = replace(at, gradient=at.gradient - tilt)

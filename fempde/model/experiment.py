@@ -117,7 +117,7 @@ class Experiment:
     @cached_property
     def first_noise(self) -> Noise:
         if self.design is not None:
-            return Noise(self.design.noise or 1.0, self.design.correlation_time(self.readings))
+            return Noise(self.readings.noise or 1.0, self.design.correlation_time(self.readings))
         if self.learns_noise:
             return Noise(max(roughness(self.panels), self.least_noise))
         return Noise(1.0 if self.readings.sd is not None else self.readings.noise or 1.0)

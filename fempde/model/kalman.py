@@ -119,7 +119,8 @@ class Filter:
         return _gains(self.driven[0].space.step, *self._model, first, later)
 
 
-@njit(cache=True, fastmath=True)
+# Inlined, since a callee with fastmath rounds differently when it comes from the cache.
+@njit(inline="always")
 def _dot(a: Array, b: Array) -> float:
     total = 0.0
     for j in range(len(a)):
@@ -127,13 +128,13 @@ def _dot(a: Array, b: Array) -> float:
     return total
 
 
-@njit(cache=True, fastmath=True)
+@njit(inline="always")
 def _add(factor: float, a: Array, to: Array) -> None:
     for j in range(len(a)):
         to[j] += factor * a[j]
 
 
-@njit(cache=True, fastmath=True)
+@njit(inline="always")
 def _advance(step: Array, state: Array, spare: Array) -> None:
     for j in range(len(step)):
         total = 0.0

@@ -59,6 +59,7 @@ class Problem:
             if it is positive, a dict with "mean" and "sd", or a frozen SciPy distribution.
         series: Measured inputs that formulas may use like t: a `Series` or a pair (times, values)
             for each name. Between its times a series is a straight line.
+        **terms: The coefficient of any term that has been added to the weak form, by its key.
     """
 
     def __init__(
@@ -77,6 +78,7 @@ class Problem:
         geometry: str | None = None,
         unknowns: Mapping[str, Any] | None = None,
         series: Mapping[str, Any] | None = None,
+        **terms: Material | None,
     ) -> None:
         domain = domain if isinstance(domain, Domain) else Domain.from_dolfinx(domain)
         for name, number in (("horizon", horizon), ("start", start)):
@@ -92,9 +94,8 @@ class Problem:
             source=source,
             ambient=ambient,
             start=float(start or 0),
-            diffusivity=diffusivity,
+            terms={"diffusivity": diffusivity, "velocity": velocity, **terms},
             capacity=capacity,
-            velocity=velocity,
             geometry=geometry,
             unknowns=unknowns or {},
             series=self.series,

@@ -24,6 +24,7 @@ class Term:
     """`form(a, constant, u, w, measure)` is the bilinear form."""
 
     form: Callable[[Any, Any, Any, Any, Measure], Form]
+    key: str | None = None  # by which users state its coefficient, in `Problem` and in [equation]
     rank: int = 0  # of its constant: a number, a vector or a matrix
     on_facets: bool = False
     symmetric: bool = True
@@ -33,9 +34,14 @@ class Term:
 TERMS = {
     "mass": Term(lambda a, k, u, w, dx: a * k * u * w * dx),
     "diffusion": Term(
-        lambda a, K, u, w, dx: a * dot(K * grad(u), grad(w)) * dx, rank=2, sign="positive"
+        lambda a, K, u, w, dx: a * dot(K * grad(u), grad(w)) * dx,
+        "diffusivity",
+        rank=2,
+        sign="positive",
     ),
-    "advection": Term(lambda a, v, u, w, dx: a * dot(v, grad(u)) * w * dx, rank=1, symmetric=False),
+    "advection": Term(
+        lambda a, v, u, w, dx: a * dot(v, grad(u)) * w * dx, "velocity", rank=1, symmetric=False
+    ),
     "transfer": Term(
         lambda a, k, u, w, ds: a * k * u * w * ds, on_facets=True, sign="not negative"
     ),

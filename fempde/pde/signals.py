@@ -165,7 +165,7 @@ def _convolve(breaks: Array, powers: Array, times: Array, rates: Array) -> Array
     return out
 
 
-@njit(cache=True, fastmath=True)
+@njit(inline="always")
 def _moments(rates: Array, h: float, first: int, end: int, out: Array) -> None:
     """With x = rate h: j_k = Int_0^1 exp(-x (1 - s)) s^k ds = (1 - k j_(k-1))/x, then exp(-x)."""
     for r in range(first, end):
@@ -188,7 +188,7 @@ def _moments(rates: Array, h: float, first: int, end: int, out: Array) -> None:
         out[0, r], out[1, r], out[2, r], out[3, r], out[4, r] = j0, j1, j2, j3, decay
 
 
-@njit(cache=True, fastmath=True)
+@njit(inline="always")
 def _advance(
     state: Array, cubic: Array, h: float, share: float, j: Array, first: int, out: Array
 ) -> None:

@@ -26,6 +26,7 @@ from fempde.pde.equation import (
 )
 from fempde.pde.fenics import dirichlet
 from fempde.pde.fields import Field, FieldLike, Scope, as_field
+from fempde.pde.forms import TERMS
 
 MOST_CUTS = 200  # along an axis; finer layers are left to the quadrature
 
@@ -41,14 +42,13 @@ def equation_of(
     source: FieldLike | None,
     ambient: FieldLike,
     start: float,
-    diffusivity: Material | None,
+    terms: Mapping[str, Material | None],
     capacity: Material | None,
-    velocity: Material | None,
     geometry: str | None,
     unknowns: Mapping[str, Any],
     series: Mapping[str, tuple[Array, Array]],
 ) -> Equation:
-    """The arguments are those of `Problem`."""
+    """The arguments are those of `Problem`. `terms` has the coefficients, by their keys."""
     require_free_names(unknowns, series)
     laws = {name: _law(name, given) for name, given in unknowns.items()}
     scope = Scope({"D": 1.0} | {name: float(law.ppf(0.5)) for name, law in laws.items()}, series)
@@ -59,9 +59,13 @@ def equation_of(
         for name, given in named.items()
         for each in _conditions(name, given, scope)
     ]
-    coefficients = (
-        *(_coefficients("diffusion", "diffusivity", diffusivity, domain, scope) or UNIFORM_D),
-        *_coefficients("advection", "velocity", velocity, domain, scope),
+    named_terms = {term.key: name for name, term in TERMS.items()}
+    if strange := [key for key in terms if key not in named_terms]:
+        raise TypeError(f"Problem() got an unexpected keyword argument {strange[0]!r}")
+    coefficients = UNIFORM_D * (terms["diffusivity"] is None) + tuple(
+        each
+        for key, given in terms.items()
+        for each in _coefficients(named_terms[key], key, given, domain, scope)
     )
     level, change = _ambient(ambient, scope, laws)
     equation = Equation(
@@ -153,8 +157,8 @@ def _coefficients(
             ]
         if isinstance(given, Expr) and len(given.ufl_shape) == 1:
             given = list(given.value) if hasattr(given, "value") else list(given)
-        listed = isinstance(given, list | tuple | np.ndarray) and term != "mass"
-        if axis is None and (listed or term == "advection"):
+        listed = isinstance(given, list | tuple | np.ndarray) and TERMS[term].rank > 0
+        if axis is None and (listed or TERMS[term].rank == 1):
             if len(along := list(given) if listed else [given]) != axes:
                 raise InputError(f"{label} needs one value for each axis: {axes} in all.")
             return [part for k, each in enumerate(along) for part in parts(each, label, region, k)]

@@ -1,4 +1,4 @@
-"""Links, the coordinate of theta, the prior of F, and the shear."""
+"""Links, the coordinate of theta, the prior of F, and the maps that straighten a posterior."""
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from fempde.bayes.guide import Bend, Guide
 from fempde.bayes.links import Softplus
 from fempde.bayes.numbers import Number
 from fempde.bayes.priors import Block, Scale
+from fempde.bayes.ranges import Confined, Share
 from fempde.bayes.transport import Shear, Transported
 from fempde.inputs.unknowns import LogUniform
 
@@ -114,3 +115,40 @@ def test_a_guide_is_exact_for_readings_that_are_linear_in_f():
         lambda h: guide.misfit(far + h * direction, marginal)[0], slope, (1e-3, 1e-4)
     )
     assert found == pytest.approx(2, abs=0.02)
+
+
+def confined(mode=-1.6, sd=0.5):
+    return Confined(Share(0, mode, mode + 0.1), mode, sd, np.array([0, 0.7, -0.3, 0, 0]))
+
+
+@pytest.mark.parametrize(("mode", "sd"), [(-1.6, 0.5), (-3.4, 0.3), (0, 1), (2, 0.06)])
+def test_the_slides_take_a_normal_law_to_one_that_is_cut_off_in_the_share(mode, sd):
+    number, shares = confined(mode, sd), (np.arange(1000) + 0.5) / 1000
+    y = np.outer(stats.norm.ppf(shares, mode, sd), np.eye(5)[0])
+    x = number.from_walls()(number.to_walls(np.zeros(5))(y))
+    w, ends = number.share(x[:, 0]), number.share(np.array([-np.inf, np.inf]))
+    variance = 1 / (sd**-2 - 1 + 1e-9)  # the likelihood's, without the prior on x
+    mean, scale = mode / sd**2 * variance, variance**0.5
+    law = stats.truncnorm(*(ends - mean) / scale, mean, scale)
+    assert law.cdf(w) == pytest.approx(shares, abs=2e-3)
+    assert x[:, 1] == pytest.approx(0.7 * (w - y[:, 0]), abs=1e-4)
+
+
+def test_slides_about_a_shear_keep_the_posterior_and_have_their_gradient(shear):
+    number = confined(0.3)
+    maps = [number.to_walls(np.array([0, 0.2, 0.1, 0, 0])), *shear.maps, number.from_walls()]
+    bend = shear.maps[0]
+    maps[1] = Shear(bend.bend, 0.01 * bend.response)
+    whole = Transported(shear.likelihood, maps, shear.mean, shear.variance)
+
+    def depth(likelihood, at):
+        return likelihood.value(at) + np.sum((at - shear.mean) ** 2 / shear.variance) / 2
+
+    volume = np.linalg.det(jacobian(whole.position))
+    assert abs(np.log(volume)) > 0.02
+    assert depth(whole, Y) == pytest.approx(
+        depth(shear.likelihood, whole.position(Y)) - np.log(volume)
+    )
+    # The volume goes in small steps, so the differences span many of them.
+    slopes = [(whole.value(Y + h) - whole.value(Y - h)) / 0.04 for h in 0.02 * np.eye(5)]
+    assert whole.misfit(Y)[1] == pytest.approx(slopes, rel=0.02, abs=0.05)

@@ -118,6 +118,5 @@ def test_the_copper_rod_is_the_same_in_centimetres_and_minutes(rod):
 
 @needs_shared
 @pytest.mark.slow
-@pytest.mark.xfail(reason="a varying D explains it better than its sensors' errors", strict=True)
 def test_the_copper_rod_is_trusted(rod):
     assert rod.doubts == ()
