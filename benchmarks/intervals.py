@@ -143,7 +143,7 @@ def trials():
     yield Trial("flux stated 5% off", partial(flash, stated=1.05), trusted=0)
     yield Trial("ambient level 3 K off", partial(rod, ambient=17), trusted=0)
     for method in ("laplace", "hmc"):
-        truths = {"disk": instruments.DISK_TRUTHS, "lshape": instruments.LSHAPE_TRUTHS}
+        truths = {"disk": instruments.DISK_TRUTHS, "annulus": instruments.ANNULUS_TRUTHS}
         for shape, each in truths.items():
             for truth in each:
                 case = partial(instruments.smooth, truth=truth, shape=shape)

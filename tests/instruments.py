@@ -272,7 +272,11 @@ def bleach(
 
 
 DISK_TRUTHS = ["0.5 + exp(-((x - 0.3)^2 + y^2)/0.6)", "0.5 + 0.8*(x^2 + y^2)", "1 + 0.5*x"]
-LSHAPE_TRUTHS = ["1.5 - 0.5*(x + y)", "0.4 + cos(x)*cos(y)", "0.6 + exp(-((x + 0.4)^2 + y^2)/0.5)"]
+ANNULUS_TRUTHS = [
+    "1.2 - 0.6*y",
+    "0.3 + x^2 + 0.5*y^2",
+    "0.5 + 1.5*exp(-((x - 0.5)^2 + (y + 0.5)^2)/0.4)",
+]
 
 
 @cache
@@ -280,7 +284,7 @@ def _smooth(shape, truth):
     if shape == "disk":
         initial, boundary = "1 + (1 - x^2 - y^2)*(1 + sin(3*x))", "1 + 0.5*x*sin(pi*t)"
     else:
-        initial, boundary = "2 + cos(2*x + 1)*sin(3*y)", "no-flux"
+        initial, boundary = "2 + x*y + sin(2*x)", {"inner": "2 + x*y + sin(2*x) + sin(4*t)"}
     problem = Problem(Domain.shape(shape), initial=initial, boundary=boundary, horizon=1)
     return problem, noiseless(
         problem, Design.grid(7, 20, noise=0.02), problem.numbers(0.2), truth, MPI.COMM_SELF

@@ -29,10 +29,19 @@ class Marginal:
     def of(indices: Indices, variance: Array) -> "Marginal | None":
         return Marginal(indices, variance[indices]) if len(indices) else None
 
+    @cached_property
+    def rows(self) -> Indices | slice:
+        """The indices, as a slice if they are one, which spares copying those rows of a matrix."""
+        first, last = self.indices[[0, -1]]
+        return slice(first, last + 1) if (np.diff(self.indices) == 1).all() else self.indices
+
     def step(self, model: "Curved", x: Array, gradient: Array) -> tuple[Array, float]:
         """From the misfit's gradient in c: the step to the best c, and the prior's cost there."""
         if model not in self._factors:
-            self._factors[model] = _cholesky(model.block(self.indices), self.variance)
+            block = model.block(self.indices)  # a guide and its reference have the same one
+            if (key := hash(block.tobytes())) not in self._factors:
+                self._factors[key] = _cholesky(block, self.variance)
+            self._factors[model] = self._factors[key]
         c = x[self.indices]
         step = -lapack.dpotrs(self._factors[model], gradient + c / self.variance)[0]
         return step, float((c + step) @ ((c + step) / self.variance)) / 2
@@ -59,7 +68,7 @@ class Quadratic:
         if marginal is not None:
             own = marginal.indices
             step, cost = marginal.step(self, x, gradient[own])
-            change = step @ self.hessian[own]
+            change = step @ self.hessian[marginal.rows]
             value += cost + (gradient[own] + change[own] / 2) @ step
             gradient += change
             gradient[own] = 0

@@ -55,7 +55,7 @@ class Drawer:
     def __init__(self, estimate: MapEstimate, saved: dict[str, Any] | None, *, many: bool) -> None:
         """`many` says that enough gradients are to come to repay a surrogate."""
         self.estimate, self.model, self._saved = estimate, estimate.model, saved
-        self._curves = Curves.of(estimate, saved and saved["responses"])
+        self._curves = Curves.of(estimate, saved["responses"] if saved else None)
         self.widening = saved["widening"] if saved else widening(estimate)
         self._roughness = saved["roughness"] if saved else 0 * estimate.sd
         self._guide: Quadratic | None = None  # the guide's

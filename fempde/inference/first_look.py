@@ -34,6 +34,7 @@ LONE = 2  # with no more sensors than this, several values of D may each give a 
 STARTS_WHEN_LONE = 3
 RIVAL_EVIDENCE = 5.0  # how far behind another mode may be, and still count
 TRIES_PER_NUMBER = 24
+MOST_UNKNOWNS = 100_000  # a pinned mesh with more is first looked at with elements of degree 1
 
 
 def first_look(experiment: Experiment, laws: Laws, groups: Groups, pause: Pause) -> Stage:
@@ -42,7 +43,9 @@ def first_look(experiment: Experiment, laws: Laws, groups: Groups, pause: Pause)
     fixed = all(isinstance(laws[name], float) for name in experiment.equation.names)
     if fixed and prior.form == "known" and experiment.problem.known:
         raise InputError("theta is fixed and f is known, so there is nothing to infer")
-    stage = Stage((RunState(plan, experiment.first_noise),))
+    large = plan.level.size(experiment.domain) > MOST_UNKNOWNS
+    rough = replace(plan, level=replace(plan.level, degree=1)) if large else plan
+    stage = Stage((RunState(rough, experiment.first_noise),))
     model, x, hyper, noises = stage.start([experiment], laws, groups)
     if experiment.is_bleach and plan.modes == 1:  # a loss would start it off as all immobile
         x[model.runs[0].places["absorption"]] = 0
@@ -127,7 +130,7 @@ def _scan(
         """The log evidence with the scanned numbers held, and the point that has it."""
         if not solves:
             pause()
-            return -first.likelihood.misfit(start)[0], start
+            return -first.likelihood.value(start), start
         best = -np.inf, start
         for _ in range(8 if others else 1):
             try:
@@ -154,5 +157,5 @@ def _scan(
         for k, index in enumerate(others):
             own = slice(k * TRIES_PER_NUMBER, (k + 1) * TRIES_PER_NUMBER)
             tries[own, index] = np.linspace(-1.8, 1.8, TRIES_PER_NUMBER)
-        found.append(attempt(min(tries, key=lambda each: first.likelihood.misfit(each)[0])))
+        found.append(attempt(min(tries, key=lambda each: first.likelihood.value(each))))
     return [start for _, start in sorted(found, key=lambda each: -each[0])]

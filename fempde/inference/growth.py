@@ -109,6 +109,12 @@ def more_modes(estimate: MapEstimate, run: int) -> Plan:
     return plan
 
 
+def lacks_detail(estimate: MapEstimate, run: int) -> bool:
+    """Whether the last modes of an inferred input carry far more signal than may pass for noise."""
+    tails = [modes for name, modes in _tails(estimate, run).items() if name != "f"]
+    return any(_effect(estimate, run, modes)[1] > GRAVE for modes in tails)
+
+
 def unresolved(estimate: MapEstimate, run: int) -> list[str]:
     """The fields that stopped at a limit on their modes while a target depends on the last."""
     plan, experiment = estimate.runs[run].plan, estimate.runs[run].experiment

@@ -1,5 +1,6 @@
 """The MAP estimate for one plan, found in turn with the hyperparameters and the noise."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -33,8 +34,13 @@ def optimise(
     noises: list[Noise],
     jacobians: list[Jacobian] | None = None,
     pause: Pause = lambda: None,
+    outgrown: Callable[[MapEstimate], bool] | None = None,
 ) -> MapEstimate:
-    """Alternate between the mode and what is learned, with as few Jacobians as will do."""
+    """Alternate between the mode and what is learned, with as few Jacobians as will do.
+
+    A model that is too small settles slowly, as f and the sensors chase its error. So one that is
+    `outgrown` is given up after its first Jacobian.
+    """
     damp, damp_times = Damper(len(hyper)), [Damper(1) for _ in noises]
     like, visited, relax = None, [], Relaxation()
     long = any(run.plan.pieces for run in model.runs)
@@ -65,6 +71,8 @@ def optimise(
         done = (serves and alike) or (len(visited) >= 6 and wander < still)
         if serves and (done or not left):
             return replace(now, settled=bool(done or wander < 0.5))
+        if len(visited) == 1 and outgrown and outgrown(now):
+            return replace(now, settled=False)
         if long and not done:
             step = x - anchor.x
             x = anchor.x + relax(step / np.sqrt(now.law.variance)) * step

@@ -8,7 +8,14 @@ import numpy as np
 from fempde.inference.challenges import SEEM_IDEAL, challenge, ideal_sensors
 from fempde.inference.estimate import Jacobian, MapEstimate
 from fempde.inference.freeing import least_favourable_directions
-from fempde.inference.growth import GRAVE, Bias, discretisation, more_modes, near_floor
+from fempde.inference.growth import (
+    GRAVE,
+    Bias,
+    discretisation,
+    lacks_detail,
+    more_modes,
+    near_floor,
+)
 from fempde.inference.optimiser import descended, optimise
 from fempde.inference.residuals import shares_errors
 from fempde.inference.stage import Stage
@@ -39,8 +46,15 @@ def search(
         return stage, MapEstimate.at(*start, frozen=frozen, pause=pause)
     jacobians = None
     while True:
-        estimate = optimise(*stage.start(experiments, laws, groups), jacobians, pause)
-        last, now = stage.rounds >= MOST_ROUNDS, [run.plan for run in estimate.runs]
+        last, now = stage.rounds >= MOST_ROUNDS, [run.plan for run in stage.runs]
+        outgrown = None if last else _is_outgrown
+        estimate = optimise(*stage.start(experiments, laws, groups), jacobians, pause, outgrown)
+        if outgrown and outgrown(estimate):
+            stage = stage.at(estimate, _with_inputs(estimate), rounds=stage.rounds + 1)
+            jacobians = None
+            del estimate
+            keep(stage)
+            continue
         steps = [_next_plan(estimate, r, stage.mesh_suffices and not last) for r in range(len(now))]
         plans, biases = [plan for plan, _ in steps], [bias for _, bias in steps if bias is not None]
         if len(biases) == len(now) and (plans == now or last):
@@ -68,14 +82,26 @@ def search(
             keep(stage)
 
 
+def _with_inputs(estimate: MapEstimate) -> list[Plan]:
+    """Inferred inputs that are far too smooth grow first. Until then, f, the sensors and the test
+    of the mesh would all answer to their error.
+    """
+    return [
+        _housed(replace(more_modes(estimate, r), modes=run.plan.modes), run.plan, run.experiment)
+        if lacks_detail(estimate, r)
+        else run.plan
+        for r, run in enumerate(estimate.runs)
+    ]
+
+
+def _is_outgrown(estimate: MapEstimate) -> bool:
+    return _with_inputs(estimate) != [run.plan for run in estimate.runs]
+
+
 def _next_plan(estimate: MapEstimate, run: int, mesh_suffices: bool) -> tuple[Plan, Bias | None]:
     """First the modes, on a cheap mesh as long as it suffices for that, and then the mesh."""
     now, experiment = estimate.runs[run].plan, estimate.runs[run].experiment
-    levels, grown = ladder(experiment.domain), more_modes(estimate, run)
-    room = [
-        each for each in levels[levels.index(now.level) :] if _has_room(experiment, each, grown)
-    ]
-    grown = replace(grown, level=room[0]) if room else now
+    grown = _housed(more_modes(estimate, run), now, experiment)
     if now.margin < now.rate and near_floor(estimate, run):
         lowered = with_margin(grown, experiment)
         grown = replace(grown, sharpness=GENTLE_LINK) if lowered == grown else lowered
@@ -121,6 +147,14 @@ def _with_first_causes(stage: Stage, estimate: MapEstimate, laws: Laws, pause: P
 def _may_hide(estimate: MapEstimate) -> bool:
     noise = estimate.noises[0]
     return bool(noise.correlation_time) or ideal_sensors(estimate) < SEEM_IDEAL
+
+
+def _housed(grown: Plan, now: Plan, experiment: Experiment) -> Plan:
+    """On the first mesh that has room for its modes. If none has, the plan stays as it is."""
+    levels = ladder(experiment.domain)
+    later = levels[levels.index(now.level) :]
+    room = [each for each in later if _has_room(experiment, each, grown)]
+    return replace(grown, level=room[0]) if room else now
 
 
 def _has_room(experiment: Experiment, level: Level, plan: Plan) -> bool:

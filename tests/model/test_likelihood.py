@@ -172,10 +172,10 @@ def test_the_gradient_is_right_in_every_block_at_two_points(everything, marginal
             far, near = (
                 likelihood.misfit(x + h * d, marginal)[0]
                 - likelihood.misfit(x - h * d, marginal)[0]
-                for h in (2e-3, 1e-3)
+                for h in (4e-3, 2e-3)
             )
             slope = likelihood.misfit(x, marginal)[1] @ d
-            assert slope == pytest.approx((8 * near - far) / 12e-3, rel=1e-6)
+            assert slope == pytest.approx((8 * near - far) / 24e-3, rel=1e-6)
 
 
 def test_the_hessian_is_that_of_a_dense_jacobian_by_differences(everything):
