@@ -90,6 +90,11 @@ def whole(name, folder, unit):
     yield row.label, figure + ", doubted" * (not summary["trusted"])
 
 
+def anew(likelihood, x):
+    """A gradient at a point whose solution has not been kept."""
+    return likelihood.misfit(x + 1e-9 * np.random.default_rng().random())
+
+
 def solver_share(model, likelihood, x, repeats):
     """The share of a gradient that CHOLMOD spends factorising and solving."""
     solver, spent = model.system._solver, [0.0]
@@ -107,7 +112,7 @@ def solver_share(model, likelihood, x, repeats):
     solver.factorise = lambda entries: clocked(clocked(factorise)(entries))
     began = time.perf_counter()
     for _ in range(repeats):
-        likelihood.misfit(x)
+        anew(likelihood, x)
     return spent[0] / (time.perf_counter() - began)
 
 
@@ -126,12 +131,12 @@ def error_at_truth(model):
 
 def gradient(folder, unit):
     model, likelihood, x = cases.likelihood(2, 2, 32)
-    took = cases.seconds(lambda: likelihood.misfit(x), 60)
+    took = cases.seconds(lambda: anew(likelihood, x), 60)
     error = error_at_truth(model)
     yield f"A gradient at degree 2, 32 cells (error {error:.1e})", f"{took / unit():.3f} B"
     _, many, _ = cases.likelihood(2, 2, 32, frames=5000)
     pairs = [
-        [cases.seconds(lambda each=each: each.misfit(x), 9) for each in (many, likelihood)]
+        [cases.seconds(partial(anew, each, x), 9) for each in (many, likelihood)]
         for _ in range(9)
     ]
     yield "A gradient with 5,000 frames, against 50", f"{np.median([a / b for a, b in pairs]):.2f}x"
