@@ -136,8 +136,7 @@ def gradient(folder, unit):
     yield f"A gradient at degree 2, 32 cells (error {error:.1e})", f"{took / unit():.3f} B"
     _, many, _ = cases.likelihood(2, 2, 32, frames=5000)
     pairs = [
-        [cases.seconds(partial(anew, each, x), 9) for each in (many, likelihood)]
-        for _ in range(9)
+        [cases.seconds(partial(anew, each, x), 9) for each in (many, likelihood)] for _ in range(9)
     ]
     yield "A gradient with 5,000 frames, against 50", f"{np.median([a / b for a, b in pairs]):.2f}x"
     for cells, repeats in ((32, 60), (128, 5)):

@@ -16,6 +16,7 @@ from fempde.bayes.gaussian import Gaussian
 from fempde.bayes.priors import BlockPrior, Levels
 
 MOST_COMBINATIONS = 160
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,28 +76,46 @@ def integrate(mean: Array, covariance: Array, blocks: list[Scaled]) -> Combinati
     In units of the present prior, let a block's covariance have the eigenvalues e and its mean the
     parts m. Multiplying its scale by r adds -Sum (log d + w m^2)/2 to the log evidence, with
     d = r^2 + (1 - r^2) e and w = (1 - r^2)/d, and conditions the rest with the weights w.
+
+    Runs meet only in their shared numbers, so the blocks that are done reach the rest along a few
+    directions. Along those, each combination has `moves` of the mean and `falls` of the covariance.
     """
     unit = np.concatenate([*(block.sd for block in blocks), np.ones(len(mean))])[: len(mean)]
-    means, covariances = (mean / unit)[None], (covariance / np.outer(unit, unit))[None]
+    mean, covariance = mean / unit, covariance / np.outer(unit, unit)
+    directions, moves, falls = np.zeros((len(mean), 0)), np.zeros((1, 0)), np.zeros((1, 0, 0))
     weights: Array = np.ones(1)
     scales, log_evidence = np.zeros((1, 0)), 0.0
     for block in blocks:
         size, square = len(block.sd), (block.levels.scales[:, None] / block.scale) ** 2
-        e, axes = np.linalg.eigh(covariances[:, :size, :size])
-        m, cross = np.vecmat(means[:, :size], axes), covariances[:, size:, :size] @ axes
+        own, links = directions[:size], np.hstack([directions[size:], covariance[size:, :size]])
+        e, axes = np.linalg.eigh(covariance[:size, :size] - own @ (fallen := falls @ own.T))
+        m = np.vecmat(mean[:size] + moves @ own.T, axes)
+        mean, covariance = mean[size:], covariance[size:, size:]
+        directions, parts = _factorised(links, np.sqrt(np.abs(np.diagonal(covariance))) + 1e-300)
+        old, new = np.hsplit(parts, [own.shape[1]])
+        cross = (new - old @ fallen) @ axes
         d = square + (1 - square) * np.clip(e, 0, 1)[:, None]  # (combination, level, axis)
         w = (1 - square) / d
         logs = -(np.log(d) + w * m[:, None] ** 2).sum(axis=-1) / 2
         logs += np.log(weights[:, None] * block.levels.probabilities)
         log_evidence += float(total := logsumexp(logs))
         kept, weights = thin(np.exp(logs.T - total).ravel(), MOST_COMBINATIONS)
-        level, parent = np.divmod(kept, len(means))
+        level, parent = np.divmod(kept, len(moves))
         gain = cross[parent] * w[parent, level][:, None]
-        means = means[parent, size:] - np.matvec(gain, m[parent])
-        covariances = covariances[parent, size:, size:] - gain @ cross[parent].mT
+        moves = (moves @ old.T)[parent] - np.matvec(gain, m[parent])
+        falls = (old @ falls @ old.T)[parent] + gain @ cross[parent].mT
         scales = np.column_stack([scales[parent], block.levels.scales[level]])
-    variances = np.maximum(np.diagonal(covariances, axis1=1, axis2=2), 0)
-    return Combinations(log_evidence, weights, scales, means, variances)
+    variances = np.maximum(np.diagonal(covariance) - np.vecdot(directions @ falls, directions), 0)
+    return Combinations(log_evidence, weights, scales, mean + moves @ directions.T, variances)
+
+
+def _factorised(matrix: Array, units: Array) -> tuple[Array, Array]:
+    """Two factors of the least rank, whatever the sizes of the columns and the rows' units."""
+    matrix = matrix / units[:, None]
+    sizes = np.linalg.norm(matrix, axis=0) + 1e-300
+    left, strengths, right = np.linalg.svd(matrix / sizes, full_matrices=False)
+    rank = np.count_nonzero(strengths > ROUNDING)
+    return units[:, None] * left[:, :rank], strengths[:rank, None] * right[:rank] * sizes
 
 
 def thin(weights: Array, count: int, importance: Array | float = 1.0) -> tuple[Indices, Array]:

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit, logit, logsumexp
 
-from fempde.arrays import Array, Indices
-from fempde.bayes.scales import Combinations, Scaled, integrate, scaled_blocks
+from fempde.arrays import Array
+from fempde.bayes.scales import Scaled
 from fempde.inference.estimate import MapEstimate
 from fempde.inference.freeing import least_favourable_directions
+from fempde.inference.linear_step import Setting, Step, largest
 from fempde.model.effects import Effect
-from fempde.model.instrument import KEYS
 from fempde.model.likelihood import dense
 from fempde.model.physics import FORM_OF_F
 from fempde.results.findings import Challenge
@@ -27,7 +27,6 @@ MATTERS = 0.25  # the mean square error that it adds to a target, in its varianc
 SOME_EVIDENCE = 0.4  # a log Bayes factor. With less, an alternative widens nothing
 AS_GOOD = 5.0  # explanations whose log odds are this near the best's cannot be told from it
 TESTABLE = 0.9  # of the prior's variance that the readings must remove, in some direction
-SEEM_IDEAL = 0.05  # the probability that the sensors have no errors at all
 MOST_CAUSES = 2
 PRIOR_SHIFT = 0.5  # in sd
 
@@ -82,8 +81,9 @@ def challenge(
 ) -> Verdict:
     """`earlier` are the challenges that have put effects in the model."""
     estimate, residuals, runs = estimate.linear, estimate.residuals, estimate.runs
+    settings = [Setting.of(estimate, r) for r in range(len(runs))]
     outside = [
-        _try(estimate, r, each, residuals[r])
+        _try(estimate, r, each, residuals[r], settings[r])
         for r, run in enumerate(runs)
         for each in run.alternatives
     ]
@@ -102,7 +102,7 @@ def challenge(
         included.append(tuple(t.effect.name for t in carried))
         found += _standing(estimate, r)
         if run.experiment.prior.is_stated:
-            found.append(_stated_prior(estimate, r, trials, doubts))
+            found.append(_stated_prior(estimate, r, trials, doubts, settings[r]))
     before = {(each.name, each.run): each.shift for each in earlier}
     for trial in (*inside, *outside):
         effect, label = trial.effect, _label(estimate, trial.run)
@@ -118,13 +118,6 @@ def challenge(
         found.append(record)
     odds = max((each.log_odds for each in doubts), default=-np.inf)
     return Verdict(tuple(found), included, _sensitivities(estimate, outside), odds)
-
-
-def ideal_sensors(estimate: MapEstimate) -> float:
-    """The probability that they have no gains, lags or shifts to speak of."""
-    names, found = estimate.scales
-    scales = found.scales[:, [name.startswith(tuple(KEYS)) for name in names]]
-    return float(found.weights @ np.all(scales == scales.min(axis=0), axis=1))
 
 
 def _judge(trials: list[Trial], spare: list[Trial]) -> tuple[list[Trial], list[Trial]]:
@@ -159,7 +152,9 @@ def _may_carry(trial: Trial, estimate: MapEstimate) -> bool:
     return trial.testable and linear and not (stated and trial.effect.name == FORM_OF_F)
 
 
-def _try(estimate: MapEstimate, run: int, effect: Effect, residual: Array) -> Trial:
+def _try(
+    estimate: MapEstimate, run: int, effect: Effect, residual: Array, setting: Setting
+) -> Trial:
     """An effect that is not in the model, by one Newton step with its columns."""
     jacobian, indices = estimate.jacobians[run], estimate.model.indices[run]
     part, precision = jacobian.source, estimate.noises[run].sd ** -2.0
@@ -178,37 +173,13 @@ def _try(estimate: MapEstimate, run: int, effect: Effect, residual: Array) -> Tr
     assert prior.levels is not None
     scale = prior.levels.scales[-1]
     sd = np.exp(prior.log_variance(np.log([scale])) / 2)
-    step = Step.of(estimate, cross, own * precision, gradient, sd)
+    step = Step.of(setting, cross, own * precision, gradient, sd)
     slab = Scaled(sd, scale, prior.levels.slab)
-    log_bayes_factor, moved, given = _weighed(estimate, step, slab)
+    log_bayes_factor, moved, given = step.weighed(slab)
     coefficients = step.coefficients(given / scale)
     large = _too_large(estimate, run, effect, coefficients)
     found = Trial(effect, run, log_bayes_factor, *moved, coefficients, large)
     return replace(found, testable=step.informed > TESTABLE, pull=step.pull)
-
-
-def _weighed(
-    estimate: MapEstimate, step: "Step", slab: Scaled
-) -> tuple[float, tuple[float, float], float]:
-    """The log Bayes factor, the shift and the error that it brings, and its likely scale."""
-    base, own, count = estimate.scales[1], np.arange(len(slab.sd)), len(estimate.sd)
-    targets = len(step.mean) - count + np.arange(count)
-
-    def over(order: Indices, blocks: list[Scaled]) -> Combinations:
-        return integrate(step.mean[order], step.covariance[np.ix_(order, order)], blocks)
-
-    given = over(np.r_[own, targets], [slab])
-    factor = step.log_evidence + given.log_evidence
-    before = estimate.law.mean[estimate.model.watched], estimate.sd**2
-    # Sensors that seem ideal cannot be hiding it, and then their scales can stay as they are.
-    if step.blocks and (factor > 0 or ideal_sensors(estimate) < SEEM_IDEAL):
-        given = over(np.r_[np.arange(len(own), targets[0]), own, targets], [*step.blocks, slab])
-        factor = step.log_evidence + given.log_evidence - base.log_evidence
-        before = base.mean, base.variance
-    shifts = (given.mean - before[0]) / np.sqrt(base.variance)
-    errors = shifts**2 + np.maximum(given.variance - before[1], 0) / base.variance
-    likely = float(np.exp(given.weights @ np.log(given.scales[:, -1])))
-    return factor, (_largest(shifts), float(errors.max())), likely
 
 
 def _review(estimate: MapEstimate, run: int, effect: Effect) -> Trial:
@@ -219,7 +190,7 @@ def _review(estimate: MapEstimate, run: int, effect: Effect) -> Trial:
     probability = np.clip(every.weights[present].sum(), 1e-9, 1 - 1e-9)
     coefficients = estimate.runs[run].effect_values(estimate.own(run))[effect.name]
     factor = logit(probability) + logit(levels.probabilities[0])
-    shift = -_largest(_held(estimate, run, effect))
+    shift = -largest(_held(estimate, run, effect))
     large = _too_large(estimate, run, effect, coefficients)
     return Trial(effect, run, factor, shift, shift**2, coefficients, large)
 
@@ -227,14 +198,14 @@ def _review(estimate: MapEstimate, run: int, effect: Effect) -> Trial:
 def _standing(estimate: MapEstimate, run: int) -> list[Challenge]:
     label = _label(estimate, run)
     return [
-        Challenge(each.name, -_largest(_held(estimate, run, each)), "included", None, label)
+        Challenge(each.name, -largest(_held(estimate, run, each)), "included", None, label)
         for each in estimate.runs[run].effects
         if each.standing
     ]
 
 
 def _stated_prior(
-    estimate: MapEstimate, run: int, trials: list[Trial], doubts: list[Trial]
+    estimate: MapEstimate, run: int, trials: list[Trial], doubts: list[Trial], setting: Setting
 ) -> Challenge:
     """By freeing its least favourable direction, and by letting f depart from it."""
     place = estimate.model.indices[run][estimate.runs[run].prior.places["absorption"]]
@@ -243,10 +214,10 @@ def _stated_prior(
         directions, at = np.array(freed).T, estimate.quadratic
         cross = at.hessian[:, place] @ directions
         gradient, sd = at.gradient[place] @ directions, np.ones(len(freed))
-        step = Step.of(estimate, cross, directions.T @ cross[place], gradient, sd)
+        step = Step.of(setting, cross, directions.T @ cross[place], gradient, sd)
         moved = step.mean[-len(estimate.sd) :] - estimate.law.mean[estimate.model.watched]
-        shifts.append(_largest(moved / np.sqrt(estimate.scales[1].variance)))
-    shift = _largest(np.array([0.0, *shifts])) * bool(estimate.model.targets)
+        shifts.append(largest(moved / np.sqrt(estimate.scales[1].variance)))
+    shift = largest(np.array([0.0, *shifts])) * bool(estimate.model.targets)
     if abs(shift) <= PRIOR_SHIFT:
         return Challenge("prior", shift, "passed", None, _label(estimate, run))
     doubts[:] = [t for t in doubts if t.run != run or t.effect.name != FORM_OF_F]
@@ -256,46 +227,6 @@ def _stated_prior(
         "out of [prior]."
     )
     return Challenge("prior", shift, "doubt", sentence, _label(estimate, run))
-
-
-@dataclass(frozen=True, eq=False)
-class Step:
-    """The posterior of new coefficients, the blocks that have levels and the targets, in turn."""
-
-    mean: Array
-    covariance: Array
-    blocks: list[Scaled]
-    log_evidence: float  # less that without the new coefficients
-    sd: Array  # of their prior
-    strengths: Array  # of the information on them, in units of that prior, along these axes
-    axes: Array
-    scores: Array
-    pull: Array
-
-    @staticmethod
-    def of(estimate: MapEstimate, cross: Array, own: Array, gradient: Array, sd: Array) -> "Step":
-        """From the Hessian's new blocks and the misfit's new gradient."""
-        law, watched = estimate.law, estimate.model.watched
-        blocks, kept = scaled_blocks(estimate.model.prior, estimate.hyper)
-        kept, follow = np.r_[kept, watched], law.solve(cross)
-        strengths, axes = np.linalg.eigh((own - cross.T @ follow) * np.outer(sd, sd))
-        strengths = np.maximum(strengths, 0)
-        scores = -(sd * (gradient + (law.mean - estimate.x) @ cross)) @ axes
-        root = np.vstack([np.eye(len(sd)), -follow[kept]]) @ (sd[:, None] * axes)
-        mean = np.r_[0 * sd, law.mean[kept]] + root @ (scores / (1 + strengths))
-        covariance = root / (1 + strengths) @ root.T
-        covariance[len(sd) :, len(sd) :] += law.root[kept] @ law.root[kept].T
-        evidence = (scores**2 / (1 + strengths) - np.log1p(strengths)).sum() / 2
-        parts = [*blocks.values()], float(evidence), sd, strengths, axes, scores
-        return Step(mean, covariance, *parts, follow[watched[0]])
-
-    @property
-    def informed(self) -> float:
-        return float(self.strengths[-1] / (1 + self.strengths[-1]))
-
-    def coefficients(self, factor: float) -> Array:
-        """Their mean, with their prior's sd times this."""
-        return self.sd * (self.axes @ (self.scores / (factor**-2 + self.strengths)))
 
 
 def _held(estimate: MapEstimate, run: int, effect: Effect) -> Array:
@@ -322,10 +253,6 @@ def _sensitivities(estimate: MapEstimate, trials: list[Trial]) -> dict[str, floa
         if each.run == 0 and each.effect.sensitivities and each.pull is not None:
             found |= each.effect.sensitivities(elasticity * each.pull, each.testable)
     return found
-
-
-def _largest(shifts: Array) -> float:
-    return float(shifts[np.abs(shifts).argmax()])
 
 
 def _label(estimate: MapEstimate, run: int) -> int | None:

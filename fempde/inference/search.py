@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fempde.inference.challenges import SEEM_IDEAL, challenge, ideal_sensors
+from fempde.inference.challenges import challenge
 from fempde.inference.estimate import Jacobian, MapEstimate
 from fempde.inference.freeing import least_favourable_directions
 from fempde.inference.growth import (
@@ -16,6 +16,7 @@ from fempde.inference.growth import (
     more_modes,
     near_floor,
 )
+from fempde.inference.linear_step import Setting
 from fempde.inference.optimiser import descended, optimise
 from fempde.inference.residuals import shares_errors
 from fempde.inference.stage import Stage
@@ -146,7 +147,7 @@ def _with_first_causes(stage: Stage, estimate: MapEstimate, laws: Laws, pause: P
 
 def _may_hide(estimate: MapEstimate) -> bool:
     noise = estimate.noises[0]
-    return bool(noise.correlation_time) or ideal_sensors(estimate) < SEEM_IDEAL
+    return bool(noise.correlation_time) or not Setting.of(estimate, 0).seems_ideal
 
 
 def _housed(grown: Plan, now: Plan, experiment: Experiment) -> Plan:

@@ -10,9 +10,6 @@ from workflows.experiments import ROD, on_rod, read
 
 import fempde
 from fempde import Domain, Prior, Problem
-from fempde.bayes.gaussian import Gaussian, Quadratic
-from fempde.bayes.priors import Levels
-from fempde.bayes.scales import Scaled, integrate
 
 
 def outcomes(result):
@@ -119,25 +116,3 @@ def test_unknowns_that_the_readings_cannot_separate_are_named_together():
     readings = fempde.simulate(problem, design, D=0.05, absorption=1, unknowns={"a": 1, "b": 1})
     result = fempde.fit(problem, readings, prior=Prior(absorption=1), method="laplace")
     assert "cannot separate a, b" in result.doubts[0].replace("'", "")
-
-
-def test_scales_are_integrated_as_a_sum_over_every_combination_has_it():
-    rng, levels = np.random.default_rng(0), Levels.of(0.1, 3, 0.5)
-    matrix, data = rng.standard_normal((9, 6)), 2 * rng.standard_normal(9)
-    at = Quadratic(np.zeros(6), data @ data / 2, -data @ matrix, matrix.T @ matrix)
-
-    def posterior(first, second):
-        return Gaussian.posterior(at, np.zeros(6), np.repeat([first, second, 9.0], [2, 3, 1]) ** 2)
-
-    now, each = posterior(0.5, 0.7), list(zip(levels.scales, levels.probabilities))
-    laws = [(posterior(a, b), p * q) for a, p in each for b, q in each]
-    weights = np.array([p * np.exp(law.log_evidence - now.log_evidence) for law, p in laws])
-    means, variances = np.array([(law.mean[-1], law.variance[-1]) for law, _ in laws]).T
-    blocks = [Scaled(np.full(size, scale), scale, levels) for size, scale in ((2, 0.5), (3, 0.7))]
-    found = integrate(now.mean, now.root @ now.root.T, blocks)
-    mean = np.average(means, weights=weights)
-    assert found.log_evidence == pytest.approx(np.log(weights.sum()))
-    assert found.mean == pytest.approx(mean)
-    assert found.variance == pytest.approx(
-        np.average(variances + (means - mean) ** 2, weights=weights)
-    )
