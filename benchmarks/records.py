@@ -21,8 +21,6 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import long_records
 import numpy as np
 
-from fempde.model import plan
-
 CASES = {
     "month": (lambda rng: long_records.soil(rng, 30), "hmc"),
     "year": (lambda rng: long_records.soil(rng, 365), "hmc"),
@@ -65,7 +63,7 @@ def alone(name, unit):
 
 def coverage(replicates):
     """The kinds of record take turns."""
-    errors, doubts, plan.FEWEST_WAVES = [], 0, 0  # a week alone would be left to the cosines
+    errors, doubts = [], 0
     for seed in range(replicates):
         faults = FAULTS[seed % len(FAULTS)]
         result = long_records.soil(np.random.default_rng(seed), 7, **faults).fit()

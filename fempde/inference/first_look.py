@@ -37,9 +37,11 @@ TRIES_PER_NUMBER = 24
 MOST_UNKNOWNS = 100_000  # a pinned mesh with more is first looked at with elements of degree 1
 
 
-def first_look(experiment: Experiment, laws: Laws, groups: Groups, pause: Pause) -> Stage:
-    """The stage from which the search starts."""
-    prior, plan = experiment.prior, _first_plan(experiment)
+def first_look(
+    experiment: Experiment, laws: Laws, groups: Groups, pause: Pause, waves: int = 0
+) -> Stage:
+    """The stage from which the search starts. An inferred boundary is known to need these waves."""
+    prior, plan = experiment.prior, _first_plan(experiment, waves)
     fixed = all(isinstance(laws[name], float) for name in experiment.equation.names)
     if fixed and prior.form == "known" and experiment.problem.known:
         raise InputError("theta is fixed and f is known, so there is nothing to infer")
@@ -89,7 +91,7 @@ def _first_modes(experiment: Experiment) -> int:
     return {"field": chosen, "constant": 1, "known": 0}[experiment.prior.form]
 
 
-def _first_plan(experiment: Experiment) -> Plan:
+def _first_plan(experiment: Experiment, waves: int) -> Plan:
     domain, equation, prior = experiment.domain, experiment.equation, experiment.prior
     inferred = sum(len(each.facets(domain.mesh())) for each in equation.of_kind("inferred"))
     shapes = min(FIRST_SHAPES[domain.dimension], inferred)
@@ -100,7 +102,7 @@ def _first_plan(experiment: Experiment) -> Plan:
         modes=1 if constant else _first_modes(experiment),
         initial_modes=FIRST_MODES[domain.dimension] * (equation.initial is None),
         shapes=shapes,
-        waves=0,
+        waves=waves,
         rate=1 / experiment.duration,
         first_look=True,
     )

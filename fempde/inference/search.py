@@ -7,6 +7,7 @@ import numpy as np
 
 from fempde.inference.challenges import challenge
 from fempde.inference.estimate import Jacobian, MapEstimate
+from fempde.inference.first_look import first_look
 from fempde.inference.freeing import least_favourable_directions
 from fempde.inference.growth import (
     GRAVE,
@@ -23,7 +24,7 @@ from fempde.inference.stage import Stage
 from fempde.model.experiment import Experiment
 from fempde.model.likelihood import Pause, RunLikelihood
 from fempde.model.model import Model
-from fempde.model.plan import GENTLE_LINK, Plan, with_margin
+from fempde.model.plan import GENTLE_LINK, Plan, with_boundary, with_margin
 from fempde.model.priors import Laws
 from fempde.pde.resolution import Level, ladder
 from fempde.runtime.ranks import Groups
@@ -48,6 +49,11 @@ def search(
     jacobians = None
     while True:
         last, now = stage.rounds >= MOST_ROUNDS, [run.plan for run in stage.runs]
+        if stage.first and now[0].waves and with_boundary(now[0], experiments[0]).pieces:
+            # The ends have turned out rough, which the first look must then allow for too.
+            stage, jacobians = first_look(experiments[0], laws, groups, pause, now[0].waves), None
+            keep(stage)
+            continue
         outgrown = None if last else _is_outgrown
         estimate = optimise(*stage.start(experiments, laws, groups), jacobians, pause, outgrown)
         if outgrown and outgrown(estimate):

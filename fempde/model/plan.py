@@ -13,8 +13,9 @@ MOST_MODES = {1: 280, 2: 1100, 3: 900}
 FIRST_SHAPES = {1: 2, 2: 8, 3: 14}
 MOST_BOUNDARY_COEFFICIENTS = 2400
 FEW_SENSORS = 24  # more can tell the scales of their own errors, which then join the noise
-# Of a long record. With fewer of any, waves are quick enough, and their search is steadier.
-FEWEST_FRAMES, FEWEST_PIECES, FEWEST_WAVES = 320, 100, 200
+# Of a long record. With fewer of either, waves are quick enough, and their search is steadier.
+FEWEST_PIECES, FEWEST_WAVES = 100, 200
+ROUGH = 5.0  # the mean power at the highest frequencies, over that of a typical sensor
 SPLINE_MISS = 0.1  # the share of the noise's variance that a spline may leave of any series
 # F at the typical f. A sharp link is straight there, which keeps the posterior nearly Gaussian.
 # Where f comes near its floor the sharp bend would be a wall, and a gentle one samples better.
@@ -67,7 +68,10 @@ def first_waves(experiment: Experiment) -> int:
     if experiment.panels[-1].values.shape[1] < 16:
         # No spectrum to go by, and more waves would not show that they are needed.
         return min(max(4, len(experiment.times)), 64)
-    power = _spectra(experiment.panels[-1].values).mean(axis=0)
+    spectra = _spectra(experiment.panels[-1].values)
+    power, floors = spectra.mean(axis=0), np.median(spectra[:, spectra.shape[1] // 2 :], axis=1)
+    if floors.mean() > ROUGH * np.quantile(floors, 0.5, method="lower"):
+        return most_waves(experiment)  # at some end the signal never falls to the noise
     loud = np.flatnonzero(power > 100 * np.median(power[len(power) // 2 :]))
     return min(max(12, 4 * (int(loud.max(initial=0)) + 1)), most_waves(experiment))
 
@@ -80,13 +84,13 @@ def most_waves(experiment: Experiment) -> int:
 
 
 def with_boundary(plan: Plan, experiment: Experiment) -> Plan:
-    """With a first choice of the time factors of an inferred boundary."""
+    """With the time factors of an inferred boundary: no fewer waves than it has, or a spline."""
     if not plan.shapes:
         return plan
-    if (pieces := _pieces(experiment)) >= FEWEST_PIECES:
-        return replace(plan, pieces=pieces)
-    most = MOST_BOUNDARY_COEFFICIENTS // plan.shapes
-    return replace(plan, waves=min(first_waves(experiment), most))
+    waves = max(plan.waves, first_waves(experiment))
+    if waves >= FEWEST_WAVES and (pieces := _pieces(experiment)) >= FEWEST_PIECES:
+        return replace(plan, waves=0, pieces=pieces)
+    return replace(plan, waves=min(waves, MOST_BOUNDARY_COEFFICIENTS // plan.shapes))
 
 
 def piece_width(experiment: Experiment, pieces: int) -> float:
@@ -99,8 +103,6 @@ def _pieces(experiment: Experiment) -> int:
     raw, frames = experiment.raw, experiment.panels[-1].values.shape[1]
     few = len(experiment.readings.sensors) <= FEW_SENSORS and raw.camera is None
     if experiment.domain.dimension > 1 or not few or raw.n or experiment.design:
-        return 0
-    if frames < FEWEST_FRAMES or first_waves(experiment) < FEWEST_WAVES:
         return 0
     steps, apart = experiment.span / experiment.step, frames
     for panel in (each for each in experiment.panels if 2 * each.values.shape[1] > frames):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import long_records
 import numpy as np
 import pytest
@@ -10,15 +12,24 @@ from fempde.runtime.job import Job
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(autouse=True)
-def _short_records_count_as_long(monkeypatch):
-    monkeypatch.setattr(plan, "FEWEST_WAVES", 0)
+@pytest.mark.parametrize(
+    "record",
+    [partial(long_records.log, seconds=3000), partial(long_records.soil, days=3, rough=True)],
+)
+def test_rough_ends_get_the_spline(record):
+    case = record(np.random.default_rng(0))
+    result = case.fit()
+    assert result.predictor.run.plan.pieces
+    assert result.trusted
+    assert result.parameters["D"].sd < 0.01 * case.truth["D"]
+    assert abs(result.parameters["D"].mean - case.truth["D"]) < 3 * result.parameters["D"].sd
 
 
 def test_a_spline_and_waves_agree_on_a_record_that_both_can_fit(monkeypatch):
     case = long_records.soil(np.random.default_rng(0), 3, absorption=0)
+    monkeypatch.setattr(plan, "FEWEST_WAVES", 1000)
     by_waves = case.fit()
-    monkeypatch.setattr(plan, "FEWEST_FRAMES", 100)
+    monkeypatch.setattr(plan, "FEWEST_WAVES", 0)
     by_spline = case.fit()
     assert by_waves.predictor.run.plan.waves
     assert by_spline.predictor.run.plan.pieces
