@@ -12,6 +12,7 @@ from fempde.domain.mesh import Mesh
 from fempde.errors import InputError
 from fempde.inputs.observations import Observations
 from fempde.model.binning import binned
+from fempde.model.decimation import decimated
 from fempde.model.design import Design
 from fempde.model.noise import Noise, roughness
 from fempde.model.prior import Prior
@@ -53,8 +54,8 @@ class Experiment:
             self.readings, self.points, self.means = over_regions(observations, problem)
         else:
             (self.readings, self.means), self.points = binned(observations), observations.sensors
-        self.times = self.readings.times - start
-        self.span = float(self.times[-1])
+            self.readings = decimated(self.readings, self.equation)
+        self.times, self.span = self.readings.times - start, float(last - start)
         # The nodes of white noise stop short of the horizon, up to which it is observed.
         whole = observations.n is not None and problem.horizon is not None
         self.duration = (problem.horizon or 0) - start if whole else self.span

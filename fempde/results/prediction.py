@@ -110,7 +110,7 @@ class Predictor:
         if plan.shapes and distinct[-1] > experiment.span * (1 + 1e-9):
             raise InputError(
                 "the boundary values were inferred, so u cannot be predicted after the last "
-                f"reading, t = {experiment.readings.times[-1]:g}"
+                f"reading, t = {experiment.raw.times[-1]:g}"
             )
         run = _finer(self._likelihood.run if self.record else self.run)
         which, place = np.broadcast_arrays(which if paired else which[:, None], place)

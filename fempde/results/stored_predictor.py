@@ -1,6 +1,6 @@
 """A predictor in posterior.nc: the problem, the plan, some draws, and values to check them by."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,8 @@ from fempde.results.prediction import Benchmark, Predictor
 from fempde.results.statement import NotStorable, decode, encode
 from fempde.runtime.ranks import Groups
 
+LOG = "times", "sensor_index", "time_index", "values", "sd", "noise"
+
 
 def predictor_group(predictor: object) -> Group:
     if isinstance(predictor, StoredPredictor):
@@ -24,7 +26,11 @@ def predictor_group(predictor: object) -> Group:
     if not isinstance(predictor, Predictor):
         return Group()
     run, arrays = predictor.run, list[Array]()
-    parts = run.experiment.problem, run.experiment.prior, run.laws, run.plan
+    experiment = run.experiment
+    # The result holds the readings that were fitted. Means over time cannot stand for the log.
+    averaged = experiment.means is None and len(experiment.readings) < len(experiment.raw)
+    log = {name: getattr(experiment.raw, name) for name in LOG} if averaged else {}
+    parts = experiment.problem, experiment.prior, log, run.laws, run.plan
     try:
         drawn = predictor.draws, predictor.effects, vars(predictor.benchmark), predictor.record
         outline = encode((*parts, *drawn), arrays)
@@ -65,10 +71,10 @@ class StoredPredictor:
             "gave when it was saved. Use the version of fempde that saved it, or fit again."
         )
         try:
-            problem, prior, laws, plan, draws, effects, known, record = decode(
+            problem, prior, log, laws, plan, draws, effects, known, record = decode(
                 self.stored["outline"], arrays
             )
-            experiment = Experiment(problem, self.readings, prior)
+            experiment = Experiment(problem, replace(self.readings, **log), prior)
             run = Run(experiment, laws, plan, Groups.split(MPI.COMM_SELF))
             predictor = Predictor(run, draws, effects, Benchmark(**known), record)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
