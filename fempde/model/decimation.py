@@ -31,7 +31,7 @@ def decimated(readings: Observations, equation: Equation) -> Observations:
     steps = np.rint(steps - phases[sensor]).astype(np.int64)
     series = zip(*(np.split(each, np.cumsum(counts)[:-1]) for each in (steps, readings.values)))
     width = -(-int(counts.max()) // MOST_FRAMES)
-    highest = np.array([_highest_frequency(*each, width) for each in series])
+    highest = np.array([_highest_frequency(at, values, width) for at, values in series])
     passed = np.minimum(highest[1:], highest[:-1]).max() if len(highest) > 1 else highest[0]
     if (width := min(width, int(1 / (BLOCKS_PER_PERIOD * passed)))) < 2:
         return readings
