@@ -202,7 +202,8 @@ class Drawer:
         misfit, rng = straightened(self.likelihood, at, variance), generator(seed, 1)
         moved, used = recentre(misfit, at, self.model.prior.mean, variance, rng, self.model.groups)
         found = self.estimate.translated(moved)
-        self._roughness = roughness_bias(self.estimate, found)
+        exact = self._surrogate or self._full
+        self._roughness = roughness_bias(self.estimate, found, exact.misfit, seed)
         return found, used
 
 

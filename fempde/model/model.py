@@ -65,7 +65,7 @@ class Model:
         first = self.indices[0][self.runs[0].places["absorption"].start]
         return np.array([target.index for target in self.targets] or [first])
 
-    def mask(self, run: int, *places: slice | Mask) -> Mask:
+    def mask(self, run: int, *places: slice | Mask | Indices) -> Mask:
         """Of some coordinates of one run."""
         marked = np.zeros(len(self.prior.mean), bool)
         for place in places:
