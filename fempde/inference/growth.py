@@ -29,9 +29,8 @@ class Bias:
     def against(estimate: MapEstimate, run: int, plan: Plan) -> "Bias":
         parts, at = list(estimate.likelihood.parts), estimate.quadratic
         own = parts[run]
-        point = (
-            own.point if own.run.effects else estimate.own(run)
-        )  # then one solution serves twice
+        # Without effects any anchor will do, and at x one solution serves twice.
+        point = own.point if own.run.effects else estimate.own(run)
         finer = RunLikelihood.at(own.run.under(plan), point, own.noise, own)
         parts[run] = finer.with_columns_of(own)
         value, gradient = replace(estimate.likelihood, parts=parts).misfit(estimate.x)

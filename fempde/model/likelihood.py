@@ -76,13 +76,9 @@ class RunLikelihood:
             compressed = [Compressed.of(panel, run.basis.vectors, time) for panel in parts]
             plain = Statistic(compressed, len(readings.sensors))
         anchor = Anchor(run.forward(x[: run.split]), run.basis, values)
-        scales = noise.sensor_scales
-        in_noise = [effect for effect in run.in_noise if scales.get(effect.name)]
+        in_noise = [effect for effect in run.in_noise if noise.sensor_scales.get(effect.name)]
         columns = {each.name: each.columns(anchor) for each in (*run.effects, *in_noise)}
-        statistic = plain
-        if in_noise and isinstance(plain, Statistic):
-            scaled = [scales[each.name] * columns[each.name] for each in in_noise]
-            statistic = plain.integrating(np.concatenate(scaled))
+        statistic = _integrating(plain, run, noise, columns)
         gains = np.ones(plain.sensors) + sum(each.gain(values[each.name]) for each in run.effects)
         fixed = (1 - gains) * anchor.solution
         if noise.frame_gains is not None:  # the readings have been divided by these already
@@ -127,8 +123,10 @@ class RunLikelihood:
             like = replace(other, point=self.point, noise=self.noise)
             return self.at(self.run, self.point, self.noise, like).with_columns_of(other)
         turn = self.run.basis.vectors.T @ other.run.basis.vectors
-        columns = self.columns | {e.name: turn @ other.columns[e.name] for e in self.run.effects}
-        found = replace(self, columns=columns, hiding=other.hiding)
+        both = self.columns.keys() & other.columns.keys()
+        columns = self.columns | {name: turn @ other.columns[name] for name in both}
+        statistic = _integrating(self.plain, self.run, self.noise, columns)
+        found = replace(self, columns=columns, statistic=statistic, hiding=other.hiding)
         vars(found)["_hidden"] = {name: turn @ each for name, each in other._hidden.items()}
         return found
 
@@ -280,6 +278,17 @@ class RunLikelihood:
 
 def dense(matrix: Array | sp.csr_array) -> Array:
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def _integrating(
+    plain: Statistic | Innovations, run: Run, noise: Noise, columns: dict[str, Array]
+) -> Statistic | Innovations:
+    """With the effects that are in the noise."""
+    scales = {each.name: noise.sensor_scales.get(each.name) for each in run.in_noise}
+    scaled = [scale * columns[name] for name, scale in scales.items() if scale]
+    if scaled and isinstance(plain, Statistic):
+        return plain.integrating(np.concatenate(scaled))
+    return plain
 
 
 def _same_shape(one: Noise, other: Noise) -> bool:
