@@ -9,7 +9,7 @@ scales of the sensors' errors are integrated out on both sides, since they can i
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logit, logsumexp
+from scipy.special import expit, log_ndtr, logit, logsumexp
 
 from fempde.arrays import Array
 from fempde.bayes.scales import Scaled
@@ -176,6 +176,8 @@ def _try(
     step = Step.of(setting, cross, own * precision, gradient, sd)
     slab = Scaled(sd, scale, prior.levels.slab)
     log_bayes_factor, moved, given = step.weighed(slab)
+    if effect.positive:
+        log_bayes_factor += np.log(2) + log_ndtr(step.mean[0] / np.sqrt(step.covariance[0, 0]))
     coefficients = step.coefficients(given / scale)
     large = _too_large(estimate, run, effect, coefficients)
     found = Trial(effect, run, log_bayes_factor, *moved, coefficients, large)

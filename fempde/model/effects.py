@@ -81,6 +81,7 @@ class Effect:
     gains: Array | None = None  # (column, sensor): the columns are these times the solution
     series: Array | None = field(default=None, repr=False)  # (time, series): the basis needs them
     hides: bool = True  # whether inferred inputs move with it, as `RunLikelihood` explains
+    positive: bool = False  # whether its one coefficient cannot be negative
     limit: Limit | None = None
     note: Callable[[Array], str] | None = None  # what to say when the readings call for it
     # For the budget, from each coefficient's pull on log D and whether the readings can test it.

@@ -49,7 +49,7 @@ def physics(experiment: Experiment, plan: Plan, inputs: Iterable[str]) -> Iterat
         yield _ambient(experiment)
     yield from map(_size, inputs)
     if experiment.relaxes and domain.dimension > 1:
-        yield Effect("immobile", _slab(1, 5e-3, 0.5), _immobile_columns)
+        yield Effect("immobile", _slab(1, 5e-3, 0.5), _immobile_columns, positive=True)
 
 
 def _slab(sd: Array | int, low: float, high: float) -> Block:
