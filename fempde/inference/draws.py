@@ -64,8 +64,7 @@ class Drawer:
         self._surrogate: Surrogate | None = None
         self._bias = saved["bias"] if saved else 0 * estimate.sd
         if saved and saved["correction"] is not None:
-            parts = (Quadratic(**each) for each in saved["correction"])
-            self._surrogate = Surrogate.about(estimate, *parts)
+            self._surrogate = Surrogate.about(estimate, Quadratic(**saved["correction"]))
         elif not saved and worth_reducing(estimate, many=many):
             self._surrogate, self._bias, self.estimate = checked_surrogate(estimate, self.position)
         self._aim_at(self._surrogate or self._full)
@@ -134,7 +133,7 @@ class Drawer:
         surrogate = self._surrogate
         own = {
             "responses": self._curves.responses,
-            "correction": surrogate and [vars(surrogate.full), vars(surrogate.own)],
+            "correction": surrogate and vars(surrogate.full),
             "guide": self._guide and vars(self._guide),
             "bias": self._bias,
             "widening": self.widening,

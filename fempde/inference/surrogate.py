@@ -20,7 +20,7 @@ from fempde.pde.reduced import ReducedSystem, extended
 from fempde.runtime.ranks import generator
 
 FEWEST_UNKNOWNS = 1500  # below this the full model costs little more
-MOST_PROJECTED = 500_000  # above it the basis takes too much memory
+MOST_PROJECTED = 500_000  # a rank; above it the basis takes too much memory
 MOST_INITIAL_MODES = 300
 MOST_RESPONSES = 80
 PAIRS = 4  # of opposite draws, at which it is compared with the full model
@@ -36,16 +36,13 @@ class Surrogate:
     own: Quadratic
 
     @staticmethod
-    def about(
-        estimate: MapEstimate, full: Quadratic | None = None, own: Quadratic | None = None
-    ) -> "Surrogate":
+    def about(estimate: MapEstimate, full: Quadratic | None = None) -> "Surrogate":
         parts = [
             _reduced(part, estimate.own(r)) for r, part in enumerate(estimate.likelihood.parts)
         ]
         reduced = replace(estimate.likelihood, parts=parts)
-        if own is None:
-            hessian = reduced.hessian(estimate.tangent_point)
-            own = Quadratic(estimate.x, *reduced.misfit(estimate.x), hessian)
+        hessian = reduced.hessian(estimate.tangent_point)
+        own = Quadratic(estimate.x, *reduced.misfit(estimate.x), hessian)
         return Surrogate(reduced, full or estimate.quadratic, own)
 
     @property
@@ -99,8 +96,7 @@ def _at_each(likelihood: Likelihood, draws: Array, estimate: MapEstimate) -> Arr
 def worth_reducing(estimate: MapEstimate, *, many: bool) -> bool:
     fewest = FEWEST_UNKNOWNS * (1 if many else 10)
     return all(
-        fewest <= run.space.unknowns <= MOST_PROJECTED
-        and run.space.comm.size == 1
+        fewest <= run.space.unknowns <= MOST_PROJECTED * run.space.comm.size
         and run.plan.initial_modes <= min(MOST_INITIAL_MODES, run.space.unknowns / 8)
         for run in estimate.runs
     )
@@ -148,10 +144,9 @@ def _reduced(part: RunLikelihood, x: Array) -> RunLikelihood:
 
     system = ReducedSystem(full, basis, forward.forcing.values, at_mode.absorption)
     if isinstance(absorption, AbsorptionField):
-        modes = np.array([full.sample(each)[system.points] for each in absorption.modes])
-        absorption = replace(absorption, modes=modes)
+        absorption = replace(absorption, modes=system.sampled(absorption.modes))
     else:
-        absorption = KnownAbsorption(absorption.values[system.points])
+        absorption = KnownAbsorption(system.kept(absorption.values))
     small = replace(
         forward,
         system=system,

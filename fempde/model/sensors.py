@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import scipy.sparse as sp
+from mpi4py import MPI
 
 from fempde.arrays import Array
 from fempde.pde.sparse import FullPattern, Pattern
@@ -33,5 +34,4 @@ class Sensors:
 
     def on(self, basis: Array) -> "Sensors":
         """The same sensors, for fields given by their coefficients in a basis."""
-        entries = self.pattern.multiply(self.entries, basis).T.ravel()
-        return Sensors(FullPattern(self.count, len(basis)), entries, self.comm)
+        return Sensors(FullPattern(self.count, len(basis)), self(basis).T.ravel(), MPI.COMM_SELF)

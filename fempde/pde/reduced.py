@@ -1,5 +1,6 @@
 """The same system, projected on a small basis, so that its cost no longer depends on the mesh."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from fempde.arrays import Array, Indices
 from fempde.pde.forcing import Forcing
 from fempde.pde.solvers import Solve, SolverFailure
 from fempde.pde.system import SparseSystem
+from fempde.runtime.ranks import Comm, total
 
 POINTS_PER_VECTOR = 15
 
@@ -19,27 +21,34 @@ class ReducedSystem:
     """A Galerkin projection on some free fields, followed by the boundary values as fixed ones.
 
     M_f is exact at `absorption`. Its change from there is integrated on a subset of the points.
+    The basis is spread over the ranks as the mesh is, and each rank gets the whole projection.
     """
 
     def __init__(self, full: SparseSystem, free: Array, values: Array, absorption: Array) -> None:
         self._full, self._free, self.symmetric = full, len(free), full.symmetric
-        self._held = _row_space(values)
+        self._held = _row_space(values, full.comm)
         self.basis = np.vstack([free, self._held])
         self.comm = MPI.COMM_SELF
         self.size = self.unknowns = len(self.basis)
         rule = full.interior
-        self.points, self._weights = _thinned(
-            rule.points, rule.weights.ravel(), POINTS_PER_VECTOR * self.size
-        )
-        self._table = np.array([full.sample(vector)[self.points] for vector in self.basis])
+        share = len(rule.points) / full.comm.allreduce(len(rule.points))
+        count = int(np.ceil(POINTS_PER_VECTOR * self.size * share))
+        self._points, weights = _thinned(rule.points, rule.weights.ravel(), count)
+        self._weights = np.concatenate(full.comm.allgather(weights))
+        self._table = self.sampled(self.basis)
         self.mass = self._projected(full.mass)
         self._matrices = np.array([self._projected(each) for each in full.terms.matrices])
-        self._exact, self._exact_at = (
-            self._projected(rule.mass(absorption)),
-            absorption[self.points],
-        )
+        self._exact, self._exact_at = self._projected(rule.mass(absorption)), self.kept(absorption)
         self._single = (self._table * np.sqrt(self._weights)).astype(np.float32)
         self._thinned_mass = self._table * self._weights @ self._table.T
+
+    def kept(self, values: Array) -> Array:
+        """Of values at the full system's points, those at this one's."""
+        return np.concatenate(self._full.comm.allgather(values[self._points]))
+
+    def sampled(self, fields: Array) -> Array:
+        """Fields of the full system at this one's points."""
+        return np.array([self.kept(self._full.sample(each)) for each in fields])
 
     def coefficients(self, fields: Array) -> Array:
         """Of fields that are zero at the fixed dofs. The free part of the basis is orthonormal."""
@@ -48,10 +57,10 @@ class ReducedSystem:
         return found
 
     def forcing(self, full: Forcing) -> Forcing:
-        values = np.zeros((len(full.values), self.size))
-        values[:, self._free :] = full.values @ self._held.T
-        initial = self.coefficients(full.initial)
-        return replace(full, initial=initial, values=values, loads=full.loads @ self.basis.T)
+        values, comm = np.zeros((len(full.values), self.size)), self._full.comm
+        values[:, self._free :] = total(comm, full.values @ self._held.T)
+        initial, loads = self.coefficients(full.initial), total(comm, full.loads @ self.basis.T)
+        return replace(full, initial=initial, values=values, loads=loads)
 
     def operator(self, numbers: Array, absorption: Array) -> Array:
         self._full.terms.check(numbers)
@@ -88,7 +97,7 @@ class ReducedSystem:
         dweights = dnumbers @ self._full.terms.at(numbers)[1].T
 
         def apply(block: Array) -> Array:
-            by_point = (weighted * (block @ self._table)).reshape(-1, len(self.points))
+            by_point = (weighted * (block @ self._table)).reshape(-1, len(self._weights))
             loads = (by_point @ self._table.T).reshape(len(dnumbers), *block.shape)
             return loads + np.tensordot(dweights, block @ self._matrices, 1)
 
@@ -108,7 +117,7 @@ class ReducedSystem:
 
     def _projected(self, entries: Array) -> Array:
         """Transposed, since vectors are rows."""
-        return self._full.multiply(entries, self.basis) @ self.basis.T
+        return total(self._full.comm, self._full.multiply(entries, self.basis) @ self.basis.T)
 
     def _weighted_mass(self, change: Array) -> Array:
         """A symmetric product is half the work, and a mere change needs only single precision."""
@@ -117,21 +126,24 @@ class ReducedSystem:
         return least * self._thinned_mass + scaled @ scaled.T
 
 
-def _row_space(vectors: Array) -> Array:
+def _row_space(vectors: Array, comm: Comm) -> Array:
     """Orthonormal rows that span these, whatever their sizes, and are zero where they all are."""
-    vectors, used = vectors[vectors.any(axis=1)], vectors.any(axis=0)
-    scaled = vectors[:, used] / np.abs(vectors).max(axis=1, keepdims=True)
+    used = vectors.any(axis=0)
+    whole = np.hstack(parts := comm.allgather(vectors[:, used]))
+    whole = whole[whole.any(axis=1)]
+    scaled = whole / np.abs(whole).max(axis=1, keepdims=True, initial=0)
     _, strengths, axes = np.linalg.svd(scaled, full_matrices=False)
     rows = np.zeros((np.count_nonzero(strengths > 1e-12), len(used)))
-    rows[:, used] = axes[: len(rows)]
+    first = sum(part.shape[1] for part in parts[: comm.rank])
+    rows[:, used] = axes[: len(rows), first : first + used.sum()]
     return rows
 
 
 def extended(system: SparseSystem, basis: Array, fields: Array, tolerance: float) -> Array:
     """An orthonormal basis of free fields, with what it lacks to hold these to `tolerance`."""
-    fields = fields.reshape(-1, system.size).copy()
+    fields = fields.reshape(math.prod(fields.shape[:-1]), system.size).copy()
     fields[:, system.fixed] = 0
-    norms = np.sqrt(np.einsum("ki,ki->k", fields, system.weigh(fields)))
+    norms = np.sqrt(total(system.comm, np.einsum("ki,ki->k", fields, system.weigh(fields))))
     fields /= np.maximum(norms, 1e-6 * norms.max(initial=0) + 1e-300)[:, None]
     for least in (tolerance**2, 0.5):  # a second pass makes up for rounding in the first
         fields -= system.inner(fields, basis) @ basis

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import oracles
 import pytest
+from cli.launch import launch
 from workflows.experiments import on_rod, read
 
 import fempde
@@ -56,3 +57,30 @@ def test_a_poor_projection_is_dropped(verdicts, monkeypatch):
     monkeypatch.setattr(surrogate, "_reduced", misled)
     assert fempde.fit(FINE, read(on_rod()), ess=20).trusted
     assert set(verdicts) == {None}
+
+
+ON_TWO_RANKS = """
+from mpi4py import MPI
+import fempde
+from fempde.inference import surrogate
+
+found, check = [], surrogate.Surrogate.calibrated
+surrogate.Surrogate.calibrated = lambda *given: found.append(check(*given)) or found[-1]
+
+sides = {"left": "1 + y*sin(3*t)", "right": fempde.Flux("y*t")}
+domain = fempde.Domain.box([[0, 1]] * 2, cells=22, degree=2)
+problem = fempde.Problem(domain, initial="1 + sin(3*x)", boundary=sides, horizon=1)
+design = fempde.Design.grid(6, 15, noise=0.01)
+readings = fempde.simulate(problem, design, D=0.05, absorption="1 + x*y", comm=MPI.COMM_SELF)
+spread = fempde.fit(problem, readings, ess=300, job=fempde.Job(ranks_per_chain=2)).theta
+assert abs(found[-1][1][0]) < 0.05
+whole = fempde.fit(problem, readings, method="laplace", comm=MPI.COMM_SELF).theta
+assert abs(spread.mean - whole.mean) < 0.25 * whole.sd
+assert abs(spread.sd / whole.sd - 1) < 0.2
+"""
+
+
+@pytest.mark.slow
+def test_a_mesh_on_two_ranks_is_projected_too():
+    done = launch("-m", "mpi4py", "-c", ON_TWO_RANKS, ranks=2, timeout=200)
+    assert done.returncode == 0, done.stderr
