@@ -34,13 +34,19 @@ class Krylov:
         self._numbers = numbers.astype(PETSc.IntType)
         self._sizes = owned, _ = space.index_map.size_local, space.unknowns
         self._ghosted = PETSc.Vec().createGhost(self._numbers[owned:], self._sizes, comm=space.comm)
-        # A solver that falls out of use comes back here, with its analysis of the pattern.
-        self._idle: list[PETSc.KSP] = []
-        weakref.finalize(self, _destroy, [self._ghosted], self._idle)
+        self._lent: dict[int, tuple[PETSc.KSP, weakref.ref[Solve]]] = {}
 
     def factorise(self, entries: Array) -> Solve:
+        """A solver that has fallen out of use serves again, with its analysis of the pattern.
+
+        Each rank collects its garbage when it likes, so all must agree on what is out of use.
+        """
+        comm = self._space.comm
+        idle = {k for k, (_, user) in self._lent.items() if user() is None}
+        index = min(set.intersection(*comm.allgather(idle)), default=len(self._lent))
         with _petsc_errors():
-            krylov = self._idle.pop() if self._idle else self._create()
+            PETSc.garbage_cleanup(comm)
+            krylov = self._lent[index][0] if index in self._lent else self._create()
             krylov.getOperators()[0].setValuesCOO(entries[self._kept])
             krylov.pc.setUp()
 
@@ -48,7 +54,7 @@ class Krylov:
             with _petsc_errors():
                 return self._solve(krylov, loads, transposed and not self._symmetric)
 
-        weakref.finalize(solve, self._idle.append, krylov)
+        self._lent[index] = krylov, weakref.ref(solve)
         return solve
 
     def _create(self) -> PETSc.KSP:
@@ -142,7 +148,6 @@ def _fail(cause: str) -> NoReturn:
     raise InputError(f"PETSc {cause}. Choose another solver: PETSC_OPTIONS='-pc_type gamg'")
 
 
-def _destroy(*lists: list[PETSc.Object]) -> None:
-    for objects in lists:
-        for each in objects:
-            each.destroy()
+def _destroy(objects: list[PETSc.Object]) -> None:
+    for each in objects:
+        each.destroy()

@@ -49,8 +49,8 @@ def test_a_large_problem_in_3d_gets_conjugate_gradients_unasked(monkeypatch):
     solver = solvers.make_solver(cube, fixed)
     check(solver, cube, cube.mass + 0.01 * cube.stiffness(), fixed)
     solver.factorise(cube.mass)(np.ones((1, cube.size)))
-    assert solver._idle[-1].getType() == "cg"
-    assert 2 < solver._idle[-1].getIterationNumber() < 50
+    assert solver._lent[0][0].getType() == "cg"
+    assert 2 < solver._lent[0][0].getIterationNumber() < 50
 
 
 @pytest.mark.parametrize(

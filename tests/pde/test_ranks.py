@@ -15,7 +15,7 @@ def serial():
     [
         (2, ""),
         pytest.param(3, "", marks=pytest.mark.slow),
-        pytest.param(2, "-pc_type cholesky", marks=pytest.mark.slow, id="MUMPS"),
+        pytest.param(2, "-ksp_type preonly", marks=pytest.mark.slow, id="MUMPS"),
     ],
 )
 def test_solutions_gradients_and_information_do_not_depend_on_the_ranks(
@@ -59,4 +59,31 @@ assert np.allclose(solve(cube.pattern.multiply_transposed(entries, fields), True
 
 def test_factors_on_two_ranks_are_freed_and_solve_both_ways():
     done = launch("-m", "mpi4py", "-c", FACTORISE_OFTEN, ranks=2, timeout=100)
+    assert done.returncode == 0, done.stderr
+
+
+COLLECT_APART = """
+import gc
+import numpy as np
+from mpi4py import MPI
+from fempde import Domain
+from fempde.pde.krylov import Krylov
+from fempde.pde.space import Space
+
+gc.disable()
+space = Space(Domain.box([[0, 1]] * 3).mesh(3), 2, MPI.COMM_WORLD)
+fields, free = np.cos(space.nodes.T), np.zeros(space.size, bool)
+for turn in range(8):
+    if turn % 4 == 0:
+        solver = Krylov(space, free, iterative=False)
+    cycle = [solver, solver.factorise((1 + turn) * space.mass)]
+    cycle.append(cycle)
+    if turn % 2 == space.comm.rank:
+        gc.collect()
+    assert np.allclose(cycle[1](space.pattern.multiply(space.mass, fields)), fields / (1 + turn))
+"""
+
+
+def test_ranks_that_collect_their_garbage_at_different_times_do_not_hang():
+    done = launch("-m", "mpi4py", "-c", COLLECT_APART, ranks=2, timeout=60)
     assert done.returncode == 0, done.stderr
