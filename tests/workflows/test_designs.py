@@ -138,7 +138,7 @@ def test_a_study_scores_each_unknown(tmp_path):
 @pytest.mark.slow
 def test_a_study_that_stops_inside_its_fits_ends_as_one_that_does_not(tmp_path, monkeypatch):
     monkeypatch.setattr("fempde.workflows.study.GRACE", 0.0)
-    options, study, stops = {"replicates": 1, "method": "hmc", "ess": 600}, None, 0
+    options, study, stops = {"replicates": 1, "method": "hmc", "ess": 6000}, None, 0
     while study is None and stops < 200:
         try:
             study = small_study(**options, job=Job(checkpoint=tmp_path / "a.npz", max_time=0.5))

@@ -85,17 +85,17 @@ def test_theta_is_recovered_on_a_public_mesh_with_two_named_boundaries():
     assert result.trusted
 
 
-def copper(metre=1.0, second=1.0):
+def copper(metre=1.0, second=1.0, method="laplace"):
     frame = Observations.read(SHARED / "real" / "copper_rod" / "warmup.csv").to_frame()
     readings = Observations.from_frame(frame.assign(x=frame.x * metre, t=frame.t * second))
     domain = Domain.box([0.041 * metre, 0.364 * metre])
     problem = Problem(domain, initial="data", boundary="data", ambient=22)
-    return fempde.fit(problem, readings, method="laplace")
+    return fempde.fit(problem, readings, method=method)
 
 
 @pytest.fixture(scope="module")
 def rod():
-    return copper()
+    return copper(method="hmc")
 
 
 @needs_shared
@@ -110,10 +110,10 @@ def test_the_copper_rod_has_the_handbook_s_diffusivity(rod):
 
 @needs_shared
 @pytest.mark.slow
-def test_the_copper_rod_is_the_same_in_centimetres_and_minutes(rod):
-    other = copper(100, 1 / 60).D.scaled(1 / 60 / 100**2)
-    assert abs(other.mean - rod.D.mean) / rod.D.sd < 4 * (2 / 1000) ** 0.5
-    assert abs(other.sd / rod.D.sd - 1) < 4 * (1 / 1000) ** 0.5
+def test_the_copper_rod_is_the_same_in_centimetres_and_minutes():
+    one, other = copper().D, copper(100, 1 / 60).D.scaled(1 / 60 / 100**2)
+    assert abs(other.mean - one.mean) / one.sd < 4 * (2 / 1000) ** 0.5
+    assert abs(other.sd / one.sd - 1) < 4 * (1 / 1000) ** 0.5
 
 
 @needs_shared
