@@ -15,6 +15,7 @@ from fempde.domain.domain import Domain
 from fempde.domain.mesh import Mesh
 from fempde.pde.eigenpairs import DOFS_PER_MODE, FINE, lowest_pairs
 from fempde.pde.space import Space
+from fempde.pde.sparse import Pattern
 
 FLAT = 1e-8  # of the largest eigenvalue; a mode below it is constant on each piece of the mesh
 TIE = 1e-9  # eigenvalues of a box that differ by less than this share are one cluster
@@ -117,7 +118,7 @@ class MeshModes:
 
     def __call__(self, points: Array) -> Array:
         at_points = self.space.evaluation(*self.space.mesh.locate(points, strict=False))
-        return np.ascontiguousarray((at_points @ self.vectors.T).T)
+        return Pattern.of(at_points).multiply(at_points.data, self.vectors)
 
     def carry(self, coefficients: Array, old: Modes) -> Array:
         space = self.space

@@ -48,7 +48,8 @@ class ReducedSystem:
 
     def sampled(self, fields: Array) -> Array:
         """Fields of the full system at this one's points."""
-        return np.array([self.kept(self._full.sample(each)) for each in fields])
+        own = self._full.interior.evaluate_at(fields, self._points)
+        return np.hstack(self._full.comm.allgather(own))
 
     def coefficients(self, fields: Array) -> Array:
         """Of fields that are zero at the fixed dofs. The free part of the basis is orthonormal."""

@@ -53,6 +53,11 @@ class Integrator:
         values = gather(self._dofs, fields) @ self._table.T
         return values.reshape(*fields.shape[:-1], len(self.points))
 
+    def evaluate_at(self, fields: Array, points: Indices) -> Array:
+        """The same at a few of the points, by (field, point)."""
+        cells, nodes = np.divmod(points, len(self._table))
+        return np.vecdot(fields[:, self._dofs[cells]], self._table[nodes])
+
     def evaluate_transposed(self, values: Array) -> Array:
         by_cell = values.reshape(*values.shape[:-1], *self.weights.shape)
         return scatter(self._dofs, by_cell @ self._table, self._size)
