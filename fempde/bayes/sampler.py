@@ -200,10 +200,12 @@ class Sampler:
         # The acceptance is 2 Phi(-s/2) for an energy error of sd s, and s falls like steps^-2.
         error = ndtri(np.clip(acceptance.mean(), 1e-6, 0.99) / 2) / ndtri(aim / 2)
         better = int(np.ceil(tuning.steps * np.sqrt(error)))
+        # A repair can do harm, so it is not risked where cheap steps already serve.
+        dear = tuning.steps > 3 and not (tuning.guided and good)
         if tuning.guided and self._agreement < FAIR_GUIDE:
             self._drop_guide()
             tuning.windows -= 1
-        elif tuning.steps > 3 and moving and tuning.repairs < MOST_REPAIRS:
+        elif dear and moving and tuning.repairs < MOST_REPAIRS:
             self._repair()
             tuning.repairs, tuning.steps = tuning.repairs + 1, max(2, round(0.7 * tuning.steps))
         elif not good and tuning.steps < MOST_STEPS:
