@@ -1,6 +1,6 @@
 """The coverage tables of docs/validation.md. Replicates spread over the ranks.
 
-    ./run mpirun -n 2 python benchmarks/intervals.py             every row, in about two hours
+    ./run mpirun -n 2 python benchmarks/intervals.py             every row, in about an hour
     ./run mpirun -n 2 python benchmarks/intervals.py ring        the rows whose names start so
     ./run mpirun -n 2 python benchmarks/intervals.py --most 20   at most 20 replicates of each
 
