@@ -208,7 +208,7 @@ def test_chains_differ_from_each_other_and_repeat_from_the_seed():
 
 
 @pytest.mark.parametrize(
-    "guide", [None, pytest.param(banana(bend=1.6, sd=0.25).misfit, marks=pytest.mark.slow)]
+    "guide", [None, pytest.param(banana(bend=1.8, sd=0.25).misfit, marks=pytest.mark.slow)]
 )
 def test_a_run_resumes_from_any_pause_to_exactly_the_same_draws(monkeypatch, guide):
     monkeypatch.setattr(sampling, "SECONDS_BETWEEN_PAUSES", 0.004)
