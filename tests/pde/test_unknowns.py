@@ -132,12 +132,12 @@ def test_a_projection_on_a_whole_basis_changes_nothing(case):
     full, rng = chain.system, np.random.default_rng(0)
     basis = extended(full, np.zeros((0, full.size)), np.eye(full.size), 1e-5)
     small = ReducedSystem(full, basis, chain.forcing.values, chain.f)
-    propagator = Propagator(small, chain.expansion, numbers, chain.f[small.points])
+    propagator = Propagator(small, chain.expansion, numbers, small.kept(chain.f))
     reduced, exact = Trajectory(propagator, small.forcing(chain.forcing)), chain.trajectory(numbers)
     assert reduced.vectors @ small.basis == pytest.approx(exact.vectors, abs=1e-8)
     changes = [
         each.tangent(np.eye(4), np.zeros((4, len(f))))
-        for each, f in ((reduced, small.points), (exact, chain.f))
+        for each, f in ((reduced, small.kept(chain.f)), (exact, chain.f))
     ]
     assert changes[0] @ small.basis == pytest.approx(changes[1], abs=1e-5)
     sources = rng.standard_normal(exact.vectors.shape)
