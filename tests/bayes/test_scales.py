@@ -33,7 +33,7 @@ def test_the_evidence_and_the_target(runs, scales):
 
     blocks = [Scaled(np.full(size, scale), scale, LEVELS) for size, scale in zip(SIZES, scales)]
     found = integrate(now.mean, now.root @ now.root.T, blocks)
-    assert found.log_evidence == pytest.approx(np.log(weights.sum()), abs=1e-5)
-    assert found.mean == pytest.approx(mean, abs=1e-6)
+    assert found.log_evidence == pytest.approx(np.log(weights.sum()))
+    assert found.mean == pytest.approx(mean)
     expected = np.average(variances + (means - mean) ** 2, weights=weights)
     assert found.variance == pytest.approx(expected)

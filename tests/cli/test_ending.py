@@ -24,11 +24,12 @@ def test_a_mistyped_path_ends_every_rank_within_five_seconds():
     assert done.stderr == "Error: absent.toml does not exist.\n"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "status", "cause"),
     [
-        ("--failing=0", 1, "ZeroDivisionError: a fault in the program"),
+        pytest.param(
+            "--failing=0", 1, "ZeroDivisionError: a fault in the program", marks=pytest.mark.slow
+        ),
         ("--refusing=12", 2, "Error: a fault in the input"),
     ],
 )

@@ -57,4 +57,5 @@ def test_a_long_record_goes_on_from_its_checkpoint(tmp_path):
     first, again = (
         case.fit("hmc", ess=100, job=Job(checkpoint=tmp_path / "state")) for _ in range(2)
     )
+    assert first.predictor.run.plan.pieces
     assert again.parameters["D"].mean == pytest.approx(first.parameters["D"].mean, rel=1e-6)
