@@ -26,7 +26,7 @@ class Setting:
     kept: Indices  # their coordinates, and then the targets'
     covariance: Array  # of those
     base: Combinations
-    seems_ideal: bool  # that the run's sensors have no gains, lags or shifts to speak of
+    seems_ideal: bool  # of this run's sensors
 
     @staticmethod
     def of(estimate: MapEstimate, run: int) -> "Setting":
@@ -39,10 +39,9 @@ class Setting:
         names = sorted(names, key=own.__contains__)
         kept = np.r_[*(model.prior.places[name] for name in names), model.watched]
         root, ordered = estimate.law.root[kept], [blocks[name] for name in names]
-        base = integrate(estimate.linear.law.mean[kept], covariance := root @ root.T, ordered)
-        scales = base.scales[:, [name.startswith(tuple(KEYS)) for name in names]]
-        ideal = base.weights @ np.all(scales == scales.min(axis=0), axis=1)
-        return Setting(estimate, ordered, kept, covariance, base, bool(ideal >= SEEM_IDEAL))
+        mean, covariance = estimate.linear.law.mean[kept], root @ root.T
+        base = every if own.issuperset(names) else integrate(mean, covariance, ordered)
+        return Setting(estimate, ordered, kept, covariance, base, sensors_seem_ideal(names, base))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +103,12 @@ class Step:
         errors = shifts**2 + np.maximum(given.variance - before[1], 0) / base.variance
         likely = float(np.exp(given.weights @ np.log(given.scales[:, -1])))
         return factor, (largest(shifts), float(errors.max())), likely
+
+
+def sensors_seem_ideal(names: list[str], found: Combinations) -> bool:
+    """Whether they may well have no gains, lags or shifts to speak of."""
+    scales = found.scales[:, [name.startswith(tuple(KEYS)) for name in names]]
+    return bool(found.weights @ np.all(scales == scales.min(axis=0), axis=1) >= SEEM_IDEAL)
 
 
 def largest(shifts: Array) -> float:

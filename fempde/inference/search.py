@@ -17,7 +17,7 @@ from fempde.inference.growth import (
     more_modes,
     near_floor,
 )
-from fempde.inference.linear_step import Setting
+from fempde.inference.linear_step import sensors_seem_ideal
 from fempde.inference.optimiser import descended, optimise
 from fempde.inference.residuals import shares_errors
 from fempde.inference.stage import Stage
@@ -153,7 +153,7 @@ def _with_first_causes(stage: Stage, estimate: MapEstimate, laws: Laws, pause: P
 
 def _may_hide(estimate: MapEstimate) -> bool:
     noise = estimate.noises[0]
-    return bool(noise.correlation_time) or not Setting.of(estimate, 0).seems_ideal
+    return bool(noise.correlation_time) or not sensors_seem_ideal(*estimate.scales)
 
 
 def _housed(grown: Plan, now: Plan, experiment: Experiment) -> Plan:
