@@ -4,9 +4,11 @@ import os
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import NoReturn
 
 import numpy as np
+from dolfinx import fem
 from petsc4py import PETSc
 
 from fempde.arrays import Array, Mask
@@ -20,6 +22,17 @@ _NO_MEMORY = 55  # PETSC_ERR_MEM
 _Reason = PETSc.KSP.ConvergedReason
 _BAD_MATRIX = (_Reason.DIVERGED_INDEFINITE_MAT, _Reason.DIVERGED_NANORINF)
 _BAD_PRECONDITIONER = (_Reason.DIVERGED_INDEFINITE_PC, _Reason.DIVERGED_PCSETUP_FAILED)
+# The diagonal plus a cycle of multigrid at degree 1. Neither weakens as ranks cut the mesh.
+_TWO_LEVELS = {
+    "pc_type": "mg",
+    "pc_mg_levels": 2,
+    "pc_mg_type": "additive",
+    "pc_mg_galerkin": "both",
+    "mg_levels_ksp_type": "preonly",
+    "mg_levels_pc_type": "jacobi",
+    "mg_coarse_pc_type": "gamg",
+    "mg_coarse_pc_gamg_reuse_interpolation": False,  # or a solve would depend on those before it
+}
 
 
 class Krylov:
@@ -33,6 +46,7 @@ class Krylov:
         numbers = space.index_map.local_to_global(np.arange(space.size, dtype=np.int32))
         self._numbers = numbers.astype(PETSc.IntType)
         self._sizes = owned, _ = space.index_map.size_local, space.unknowns
+        self._fixed = np.flatnonzero(fixed[:owned])
         self._ghosted = PETSc.Vec().createGhost(self._numbers[owned:], self._sizes, comm=space.comm)
         self._lent: dict[int, tuple[PETSc.KSP, weakref.ref[Solve]]] = {}
 
@@ -42,6 +56,8 @@ class Krylov:
         Each rank collects its garbage when it likes, so all must agree on what is out of use.
         """
         comm = self._space.comm
+        if not all(comm.allgather(np.isfinite(entries).all())):  # multigrid's set-up would fail
+            raise SolverFailure("the matrix is not finite")
         idle = {k for k, (_, user) in self._lent.items() if user() is None}
         index = min(set.intersection(*comm.allgather(idle)), default=len(self._lent))
         with _petsc_errors():
@@ -70,7 +86,13 @@ class Krylov:
         krylov = PETSc.KSP().create(space.comm)
         krylov.setOperators(matrix)
         krylov.setTolerances(rtol=TOLERANCE, atol=0.0)
-        if self._iterative:
+        if self._iterative and space.degree > 1 and "pc_type" not in PETSc.Options():
+            krylov.pc.setOptionsPrefix("fempde_")
+            for key, value in _TWO_LEVELS.items():
+                PETSc.Options("fempde_")[key] = value
+            krylov.pc.setFromOptions()
+            krylov.pc.setMGInterpolation(1, self._from_degree_1)
+        elif self._iterative:
             # An incomplete factor pays on one rank. Cut into blocks, it loses to the diagonal.
             krylov.pc.setType("bjacobi" if space.comm.size == 1 else "jacobi")
         else:
@@ -90,6 +112,22 @@ class Krylov:
             krylov.pc.getFactorMatrix().setMumpsIcntl(48, 0)
         return krylov
 
+    @cached_property
+    def _from_degree_1(self) -> PETSc.Mat:
+        """The interpolation. dolfinx's own takes fifty times as long on two ranks as on one."""
+        fine, points = self._space.function_space, self._space.element.points
+        coarse = fem.functionspace(fine.mesh, ("Lagrange", 1)).dofmap
+        _, first = np.unique(fine.dofmap.list, return_index=True)
+        cells, nodes = np.divmod(first[: self._sizes[0]], len(points))
+        weights = np.column_stack([1 - points.sum(axis=1), points])[nodes]
+        used, numbering = weights > 1e-12, coarse.index_map
+        starts = np.r_[0, np.cumsum(used.sum(axis=1))].astype(PETSc.IntType)
+        columns = numbering.local_to_global(coarse.list[cells][used]).astype(PETSc.IntType)
+        sizes = self._sizes, (numbering.size_local, numbering.size_global)
+        return PETSc.Mat().createAIJ(
+            sizes, csr=(starts, columns, weights[used]), comm=self._space.comm
+        )
+
     def _solve(self, krylov: PETSc.KSP, loads: Array, transposed: bool) -> Array:
         (owned, _), comm = self._sizes, self._space.comm
         right = self._exchanged(loads, PETSc.InsertMode.ADD, PETSc.ScatterMode.REVERSE)
@@ -106,6 +144,7 @@ class Krylov:
                 (krylov.solveTranspose if transposed else krylov.solve)(*vectors)
                 _destroy(vectors)
                 self._check(krylov)
+        found[:, self._fixed] = 0  # an iteration only comes near that
         return self._exchanged(found, PETSc.InsertMode.INSERT, PETSc.ScatterMode.FORWARD)
 
     def _exchanged(self, block: Array, how: int, direction: int) -> Array:

@@ -53,6 +53,21 @@ def test_a_large_problem_in_3d_gets_conjugate_gradients_unasked(monkeypatch):
     assert 2 < solver._lent[0][0].getIterationNumber() < 50
 
 
+@pytest.mark.parametrize("degree", [2, 3])
+def test_iterations_do_not_grow_with_the_mesh_even_where_diffusion_is_all(degree):
+    def iterations(cells):
+        cube = Space(Domain.box([[0, 1]] * 3, periodic=[False, False, True]).mesh(cells), degree)
+        fixed = cube.nodes[:, 0] == 0
+        solver = Krylov(cube, fixed, iterative=True)
+        found = solver.factorise(cube.mass + cube.stiffness())(np.ones((1, cube.size)) * ~fixed)
+        assert not found[:, fixed].any()
+        with pytest.raises(solvers.SolverFailure):
+            solver.factorise(np.full_like(cube.mass, np.inf))
+        return solver._lent[0][0].getIterationNumber()
+
+    assert iterations(9) < 1.3 * iterations(3)  # with the diagonal alone, three times
+
+
 @pytest.mark.parametrize(
     "options",
     [

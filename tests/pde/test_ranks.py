@@ -62,6 +62,30 @@ def test_factors_on_two_ranks_are_freed_and_solve_both_ways():
     assert done.returncode == 0, done.stderr
 
 
+TWO_LEVELS = """
+import numpy as np
+from mpi4py import MPI
+from fempde import Domain
+from fempde.pde.krylov import Krylov
+from fempde.pde.space import Space
+
+def iterations(cells, comm):
+    space = Space(Domain.box([[0, 1]] * 3).mesh(cells), 2, comm)
+    entries, fields = space.mass + 0.1 * space.stiffness(), np.cos(space.nodes.T)
+    solver = Krylov(space, np.zeros(space.size, bool), iterative=True)
+    assert np.allclose(solver.factorise(entries)(space.pattern.multiply(entries, fields)), fields)
+    return solver._lent[0][0].getIterationNumber()
+
+iterations(1, MPI.COMM_WORLD)
+assert iterations(8, MPI.COMM_WORLD) <= iterations(8, MPI.COMM_SELF) + 3
+"""
+
+
+def test_two_ranks_need_no_more_iterations_than_one():
+    done = launch("-m", "mpi4py", "-c", TWO_LEVELS, ranks=2, timeout=100)
+    assert done.returncode == 0, done.stderr
+
+
 COLLECT_APART = """
 import gc
 import numpy as np
