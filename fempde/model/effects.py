@@ -29,7 +29,7 @@ class Anchor:
     @cached_property
     def solution(self) -> Array:
         """u less the ambient level, by (vector, sensor)."""
-        return self.basis.reduce @ self.evaluation.amplitudes
+        return self.evaluation.shown(self.basis.reduce)
 
     def everywhere(self, series: Array) -> Array:
         """Columns that are these series, by (time, series), at every sensor."""

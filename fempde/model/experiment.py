@@ -70,6 +70,14 @@ class Experiment:
         """How large the sensors' errors of one kind are known to be. None leaves it to the data."""
         return getattr(self.design or self.raw, key, None)
 
+    @cached_property
+    def error_sizes(self) -> Array:
+        """Of each sensor's own errors, with a mean square of one. A bin averages its pixels'."""
+        if self.means is None or self.has_regions:
+            return np.ones(len(self.readings.sensors))
+        variances = self.means.power(2).sum(axis=1)
+        return np.sqrt(variances / variances.mean())
+
     def located(self, mesh: Mesh) -> tuple[Indices, Array]:
         """The cell and the reference coordinates of each of `points`."""
         if self._located is None or self._located[0] is not mesh:

@@ -7,7 +7,6 @@ indicator of t = 0, when a sensor sees u0 itself, and last a constant.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -56,7 +55,7 @@ class ForwardMap:
 
     @property
     def mixes_first(self) -> bool:
-        """Whether derivatives are combined in time before the sensors see them, as suits images."""
+        """Whether vectors are combined in time before the sensors see them, as suits images."""
         return self.sensors.count > self.system.unknowns
 
     def __call__(self, x: Array) -> "Evaluation":
@@ -64,9 +63,8 @@ class ForwardMap:
 
 
 class Evaluation:
-    """The forward map at one x. `amplitudes` is by (function, sensor).
-
-    The derivatives are of `reduce @ amplitudes`, which is by (vector of a time basis, sensor).
+    """The forward map at one x, with its derivatives. Each is of `reduce @ amplitudes`, which is by
+    (vector of a time basis, sensor). The amplitudes, by (function, sensor), are far more.
     """
 
     def __init__(self, model: ForwardMap, x: Array) -> None:
@@ -83,15 +81,25 @@ class Evaluation:
         self.propagator = Propagator(model.system, model.expansion, self.numbers, self.absorption)
         inferred = np.dot(parts["initial"], model.initial.projected)
         self.trajectory = Trajectory(self.propagator, model.forcing, inferred)
-        self.seen = model.sensors(self.trajectory.vectors)
-        self._vectors = self.trajectory.vectors if model.mixes_first else self.seen
+        vectors = self.trajectory.vectors
+        self._vectors = vectors if model.mixes_first else model.sensors(vectors)
         stated, self._start_by_numbers = model.initial.stated(self.numbers)
         self.start = stated + parts["initial"] @ model.initial.seen
         self._shift, self._shift_by_numbers = model.ambient(self.numbers)
         self.immobile = float(model.immobile(parts["immobile"][0])) if model.immobile else 0.0
-        self._mobile = self.mixed(self.seen[None], self.start)[0]
-        self.amplitudes = self.with_immobile(self._mobile.copy())
-        self.amplitudes[CONSTANT] += self._shift
+        self._mobile = self.mixed(self._vectors[None])[0]
+        self.functions = len(self._mobile)
+
+    def shown(self, reduce: Array) -> Array:
+        """u less the ambient level, by (vector, sensor)."""
+        start = np.outer(self._of_start(reduce), self.start)
+        return self._late(self._mobile, reduce) + start + self._shift * reduce[:, CONSTANT, None]
+
+    def shown_of(self, inputs: Array, reduce: Array) -> Array:
+        """As `shown`, for the stated inputs alone, each times its weight."""
+        weights = np.r_[inputs, np.zeros(self._vectors.shape[1] - len(inputs))]
+        mobile = self.mixed((self._vectors * weights[:, None])[None], shapes=False)[0]
+        return self._late(mobile, reduce) + np.outer(self._of_start(reduce), inputs[0] * self.start)
 
     @property
     def initial_field(self) -> Array:
@@ -124,10 +132,9 @@ class Evaluation:
             change[:, self.boundary_functions] += model.boundary.amplitudes(d["boundary"], shapes)
         change = self._late(change, reduce)
         if (dstart := dnumbers @ self._start_by_numbers + d["initial"] @ model.initial.seen).any():
-            series = reduce[:, [START, CONSTANT]] @ [1 - self.immobile, self.immobile]
-            change += series[:, None] * dstart[:, None]
+            change += self._of_start(reduce)[:, None] * dstart[:, None]
         if model.immobile and d["immobile"].any():
-            change += d["immobile"][:, :, None] * (reduce @ self._by_immobile)
+            change += d["immobile"][:, :, None] * self._by_immobile(reduce)
         if (dshift := dnumbers @ self._shift_by_numbers).any():
             change += np.outer(dshift, reduce[:, CONSTANT])[..., None]
         return change
@@ -145,9 +152,13 @@ class Evaluation:
     def _early(self, vectors: Array) -> Array:
         return (vectors if self.model.mixes_first else self.model.sensors(vectors)).swapaxes(0, 1)
 
-    def _late(self, amplitudes: Array, reduce: Array) -> Array:
-        reduced = reduce @ self.with_immobile(amplitudes)
+    def _late(self, mobile: Array, reduce: Array) -> Array:
+        reduced = ((1 - self.immobile) * reduce if self.immobile else reduce) @ mobile
         return self.model.sensors(reduced) if self.model.mixes_first else reduced
+
+    def _of_start(self, reduce: Array) -> Array:
+        """The series with which a sensor shows u0 itself."""
+        return (1 - self.immobile) * reduce[:, START] + self.immobile * reduce[:, CONSTANT]
 
     def adjoint(self, weights: Array, reduce: Array) -> Array:
         """The gradient in x of Sum weights * (reduce @ amplitudes)."""
@@ -183,7 +194,7 @@ class Evaluation:
                 by_mixing = total(model.system.comm, by_mixing)
             gradient[places["boundary"]] = model.boundary.mixing_transposed(by_mixing)
         if model.immobile:
-            gradient[places["immobile"]] = np.vdot(weights, reduce @ self._by_immobile)
+            gradient[places["immobile"]] = np.vdot(weights, self._by_immobile(reduce))
         return gradient
 
     def mixed(self, seen: Array, start: Array | float = 0.0, shapes: bool = True) -> Array:
@@ -225,13 +236,13 @@ class Evaluation:
         vectors = self.trajectory.merged(merging).tangent(dnumbers, dabsorption)
         return merging.T @ self._early(vectors)
 
-    @cached_property
-    def _by_immobile(self) -> Array:
+    def _by_immobile(self, reduce: Array) -> Array:
         assert self.model.immobile is not None
-        change = -self._mobile
-        change[CONSTANT] = self.start
+        mobile = reduce @ self._mobile
+        change = np.outer(reduce[:, CONSTANT] - reduce[:, START], self.start)
+        change -= self.model.sensors(mobile) if self.model.mixes_first else mobile
         return change * self.model.immobile.derivative(self.x[self.model.places["immobile"]][0])
 
     @property
     def boundary_functions(self) -> slice:
-        return slice(len(self.seen) * self.stated_inputs, START)
+        return slice(len(self._vectors) * self.stated_inputs, START)

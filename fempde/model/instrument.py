@@ -141,7 +141,7 @@ def _too_large(name: str, count: int, stated: float | None) -> Callable[[Array],
 
 def _lag_columns(anchor: Anchor) -> Array:
     """A sensor that lags by s shows u - s du/dt + s^2 d2u/dt2 - ..."""
-    first, second = (each @ anchor.evaluation.amplitudes for each in anchor.basis.derivatives)
+    first, second = map(anchor.evaluation.shown, anchor.basis.derivatives)
     return (anchor.values.get("lags", 0.0) * second - first)[None]
 
 

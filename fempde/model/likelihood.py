@@ -1,5 +1,6 @@
 """The likelihood of one run's readings: its forward map, its effects and its noise."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -148,7 +149,7 @@ class RunLikelihood:
 
     def residual(self, x: Array, evaluation: Evaluation) -> Array:
         """Predictions less data."""
-        rows = self._rows(self.run.basis.reduce @ evaluation.amplitudes[None])[0] - self._target
+        rows = self._rows(evaluation.shown(self.run.basis.reduce)[None])[0] - self._target
         return rows + x[self.run.split :] @ self.effect_rows if len(x) > self.run.split else rows
 
     def adjoint(self, evaluation: Evaluation, weights: Array) -> Array:
@@ -158,7 +159,7 @@ class RunLikelihood:
 
     def coefficients(self, x: Array) -> Array:
         """What the sensors show, by (vector, sensor), without the effects that are in the noise."""
-        solution = self.run.basis.reduce @ self.evaluate(x).amplitudes
+        solution = self.evaluate(x).shown(self.run.basis.reduce)
         return self.gains * solution + self.fixed + self._effects(x[None])[0]
 
     def tangent(self, directions: Array) -> Array:
@@ -189,7 +190,9 @@ class RunLikelihood:
         The groups share the directions out, in blocks that do not depend on their number.
         """
         model, groups, reduce = self.forward, self.run.groups, self.run.basis.reduce
-        vectors = self.anchor.evaluation.seen[..., 0].size * model.system.unknowns
+        vectors = (
+            math.prod(self.anchor.evaluation.trajectory.vectors.shape[:2]) * model.system.unknowns
+        )
         each = max(vectors, reduce.shape[1 - model.mixes_first] * model.sensors.count)
         step = int(np.clip(NUMBERS_AT_ONCE // each // 4 * 4, 4, 64))
         ends = sorted({0, len(directions), *(p.stop for p in model.places.values())})
@@ -285,7 +288,8 @@ def _integrating(
 ) -> Statistic | Innovations:
     """With the effects that are in the noise."""
     scales = {each.name: noise.sensor_scales.get(each.name) for each in run.in_noise}
-    scaled = [scale * columns[name] for name, scale in scales.items() if scale]
+    sizes = run.experiment.error_sizes
+    scaled = [scale * sizes * columns[name] for name, scale in scales.items() if scale]
     if scaled and isinstance(plain, Statistic):
         return plain.integrating(np.concatenate(scaled))
     return plain

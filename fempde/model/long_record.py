@@ -49,7 +49,7 @@ class LongRecord:
         experiment, readings, forward = run.experiment, run.experiment.readings, run.forward
         evaluation, values = forward(x[: run.split]), run.effect_values(x)
         # In this basis the effects' columns are changes of the amplitudes.
-        basis = TimeBasis.of_delays(experiment.times, len(evaluation.amplitudes), run.settled)
+        basis = TimeBasis.of_delays(experiment.times, evaluation.functions, run.settled)
         anchor, count = Anchor(evaluation, basis, values), len(readings.sensors)
         amplitudes, shown, lagging = anchor.solution.copy(), np.zeros(1), np.zeros(1)
         for effect in run.effects:

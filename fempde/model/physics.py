@@ -311,14 +311,8 @@ def _size(label: str) -> Effect:
     """One stated input, less the ambient level, is larger by some share."""
 
     def columns(anchor: Anchor) -> Array:
-        evaluation = anchor.evaluation
-        own = np.zeros(evaluation.seen.shape[1])
-        own[: evaluation.stated_inputs] = [
-            each == label for each in evaluation.model.forcing.labels
-        ]
-        start = evaluation.start * own[0]
-        amplitudes = evaluation.mixed((evaluation.seen * own[:, None])[None], start, shapes=False)
-        return anchor.basis.reduce @ evaluation.with_immobile(amplitudes)
+        own = 1.0 * (np.array(anchor.evaluation.model.forcing.labels) == label)
+        return anchor.evaluation.shown_of(own, anchor.basis.reduce)[None]
 
     def about(share: Array) -> str:
         way = "larger" if share[0] > 0 else "smaller"

@@ -146,7 +146,7 @@ class Predictor:
             u = total(space.comm, u)
         else:
             for values, histories, solution in solutions:
-                values[:] = (histories @ solution.amplitudes)[which, place]
+                values[:] = solution.shown(histories)[which, place]
         if self.effects:
             forward = self._forward(run, x, times) if scattered else forward
             basis = TimeBasis.of(forward.histories, times, np.zeros((len(times), 0)))
