@@ -159,7 +159,7 @@ def _try(
     jacobian, indices = estimate.jacobians[run], estimate.model.indices[run]
     part, precision = jacobian.source, estimate.noises[run].sd ** -2.0
     rows = part.rows_of(effect, effect.columns(part.anchor))
-    products, own = (rows @ jacobian.rows.T).T, dense(rows @ rows.T)
+    products, own = jacobian.times(rows), dense(rows @ rows.T)
     gradient = rows @ residual * precision
     if effect.hides and len(inputs := part.run.inputs):
         changes = jacobian.hiding(products, estimate.variance[indices])

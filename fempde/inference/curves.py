@@ -62,7 +62,7 @@ def _responses(estimate: MapEstimate) -> dict[int, Array]:
         rows = np.empty((len(modes), jacobian.rows.shape[1]))
         source.push(source.anchor.evaluation.tangent_in_absorption, modes, rows)
         cross = np.zeros((len(fields), len(modes)))
-        cross[model.indices[r]] = jacobian.rows @ rows.T / estimate.noises[r].sd ** 2
+        cross[model.indices[r]] = jacobian.times(rows) / estimate.noises[r].sd ** 2
         cross[~fields] = estimate.without(fields, estimate.x).solve(cross[~fields])
         cross[fields] = cross[estimate.likelihood.linear] = 0  # those follow by themselves
         responses[r] = cross

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from fempde.arrays import Array, Mask
 from fempde.bayes.gaussian import Gaussian, Quadratic
@@ -21,8 +22,9 @@ class Jacobian:
     """Of one run, for noise of sd one."""
 
     source: RunLikelihood  # at its point, and perhaps on a coarser mesh than it now serves
-    rows: Array  # (coordinate, row)
+    rows: Array  # (coordinate, row), or with `sums` those of a smaller model
     gram: Array
+    sums: sp.csr_array | None = None  # by (coordinate, one of `rows`); they are too large to copy
 
     @staticmethod
     def of(
@@ -45,6 +47,15 @@ class Jacobian:
         found.gram[every] = rows[every] @ rows.T
         found.gram[:, every] = found.gram[every].T
         return replace(found, source=replace(source, hiding=hiding))
+
+    def times(self, others: Array | sp.csr_array) -> Array:
+        """Each coordinate's products with these rows, by (coordinate, ...)."""
+        products = (others @ self.rows.T).T
+        return products if self.sums is None else self.sums @ products
+
+    def folded(self, directions: Array) -> Array:
+        """From directions in the coordinates, along the last axis, to multiples of `rows`."""
+        return directions if self.sums is None else directions @ self.sums
 
     def hiding(self, cross: Array, variance: Array) -> Array:
         """The changes of the inferred inputs that best imitate some columns, by (input, column).
@@ -190,7 +201,7 @@ class MapEstimate:
         """J^T r, which is the misfit's gradient as far as the Jacobians still hold."""
         gradient = np.zeros(len(self.x))
         for r, own in enumerate(self.model.indices):
-            gradient[own] += self.jacobians[r].rows @ residuals[r] / self.noises[r].sd ** 2
+            gradient[own] += self.jacobians[r].times(residuals[r]) / self.noises[r].sd ** 2
         return gradient
 
     @cached_property

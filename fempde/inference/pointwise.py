@@ -35,7 +35,7 @@ def pointwise_likelihood(
         draws = law.mean + rng.standard_normal(draws.shape) @ law.root.T
     values, blocks = list[Array](), list[Indices]()
     for r, own in enumerate(estimate.model.indices):
-        steps = (draws - estimate.x)[:, own].astype(np.float32)
+        steps = estimate.jacobians[r].folded((draws - estimate.x)[:, own]).astype(np.float32)
         found, block = _of_run(estimate, r, steps, max(PIECES // len(estimate.runs), 1))
         blocks.append(block + sum(map(len, values)))
         values.append(found)

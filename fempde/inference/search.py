@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from fempde.inference.challenges import challenge
 from fempde.inference.estimate import Jacobian, MapEstimate
@@ -196,9 +197,9 @@ def _extended(old: Jacobian, model: Model, run: int) -> Jacobian:
         return old
     freed, place = np.array(own.plan.freed), own.prior.places["absorption"]
     at = [place.stop] * len(freed)
-    gram = np.insert(old.gram, at, freed @ old.gram[place], axis=0)
-    gram = np.insert(gram, at, gram[:, place] @ freed.T, axis=1)
+    same = np.eye(len(old.gram))
+    sums = sp.csr_array(np.insert(same, at, freed @ same[place], axis=0))
     point = np.insert(source.point, at, 0)
     wider = source.run.under(replace(source.run.plan, freed=own.plan.freed))
     source = replace(RunLikelihood.at(wider, point, source.noise, source), hiding=source.hiding)
-    return Jacobian(source, np.insert(old.rows, at, freed @ old.rows[place], axis=0), gram)
+    return Jacobian(source, old.rows, sums @ (sums @ old.gram).T, sums)

@@ -39,7 +39,8 @@ def _timing(estimate: MapEstimate, run: int) -> Array | float:
     forward, sd = source.forward, estimate.noises[run].sd
     if forward.boundary is None or not experiment.has_series:
         return 0.0
-    influence = estimate.columns[estimate.model.indices[run]].T @ jacobian.rows / sd**2
+    columns = estimate.columns[estimate.model.indices[run]]
+    influence = jacobian.folded(columns.T) @ jacobian.rows / sd**2
     if isinstance(forward.boundary, HeldResponse):
         assert source.record is not None
         spline, pulls = source.record.spline, source.record.whiten.transposed(influence)
@@ -61,7 +62,7 @@ def _timing(estimate: MapEstimate, run: int) -> Array | float:
     shapes = forward.forcing.values[-own.plan.shapes :]
     assert isinstance(source.statistic, Statistic)
     inside = (forward.sensors(1.0 * shapes.any(axis=0)) < 0.9)[source.statistic.sensor_of_row]
-    return np.square(pulses @ (jacobian.rows[place] @ (influence * inside).T)).sum(axis=0)
+    return np.square(pulses @ jacobian.times(influence * inside)[place]).sum(axis=0)
 
 
 def _jumps(values: Array, sd: float) -> tuple[Indices, Array]:
