@@ -10,7 +10,6 @@ from fempde.bayes.estimate import Estimate
 from fempde.bayes.links import Softplus
 from fempde.domain.domain import Domain
 from fempde.inputs.observations import Observations
-from fempde.model.binning import binned
 from fempde.model.prior import Prior
 from fempde.pde.fields import Field
 from fempde.pde.quadrature import over_cells
@@ -51,10 +50,11 @@ class Truth:
     def score(
         self, result: FitResult, exact: Observations, normal: tuple[float, float] | None
     ) -> Row:
-        """`normal` is the centre and the sd of the theorem's law for the first number."""
+        """`exact` is binned as the fit's readings were. `normal` is the centre and the sd of the
+        theorem's law for the first number.
+        """
         name, unit = self._first
         first, value = result.parameters[name], self.values[name]
-        exact, _ = binned(exact)
         weights = None if exact.sd is None else exact.sd**-2.0
         square = np.average((result.fitted - exact.values) ** 2, weights=weights)
         named = {

@@ -110,9 +110,11 @@ def _drift(estimate: MapEstimate, run: int) -> str | None:
 def _no_room(estimate: MapEstimate, run: int) -> str | None:
     if not (fields := unresolved(estimate, run)):
         return None
+    images = estimate.runs[run].experiment.raw.camera is not None
+    less = "Put a `crop` around the spot in [data]" if images else "Fit a shorter record"
     return (
         f"The estimate still depends on detail in {' and in '.join(fields)}, for which the model "
-        "has no more room. Fit a shorter record, state more of the problem, or free the mesh."
+        f"has no more room. {less}, state more of the problem, or free the mesh."
     )
 
 

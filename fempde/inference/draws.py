@@ -26,7 +26,7 @@ from fempde.inference.widening import widening
 from fempde.runtime.ranks import generator
 
 QUANTILES = 4000
-MOST_GUIDED = 800  # coordinates; with more, a guide's dense products cost as much as a solve
+MOST_GUIDED = 800  # coordinates; with more, a guide's dense products cost as much as a small solve
 CALIBRATING_PAIRS = 8
 PARABOLA = (1.5, 2.7)  # what a diffusivity's profile may reach where a parabola reaches 2
 ON_THE_FLOOR = 2.2  # a greater height may only mean that the profile was not reached
@@ -119,7 +119,7 @@ class Drawer:
         quadratic, gradients = self._recentred(seed)
         if self._curves.loose:
             self._guide = quadratic
-        elif len(quadratic.point) <= MOST_GUIDED:
+        elif len(quadratic.point) ** 2 <= max(MOST_GUIDED**2, 10 * _solved_for(self.estimate)):
             self._guide, stiffer = self._calibrated(seed)
             quadratic, gradients = quadratic.plus(0.0, stiffer), gradients + 2 * CALIBRATING_PAIRS
         about = quadratic, self.estimate.hyper, model.watched
@@ -204,6 +204,12 @@ class Drawer:
         exact = self._surrogate or self._full
         self._roughness = roughness_bias(self.estimate, found, exact.misfit, seed)
         return found, used
+
+
+def _solved_for(estimate: MapEstimate) -> int:
+    """How many numbers one solution has. Each costs over a hundred products."""
+    shapes = (part.anchor.evaluation.trajectory.vectors.shape for part in estimate.likelihood.parts)
+    return sum(s[0] * s[1] * run.space.unknowns for s, run in zip(shapes, estimate.runs))
 
 
 def _curvatures(steps: Array, slopes: Array) -> Array:

@@ -7,7 +7,7 @@ for the noise that the fit has absorbed.
 import numpy as np
 from scipy.special import chdtri
 
-from fempde.arrays import Array, Indices
+from fempde.arrays import Array, Indices, Mask
 from fempde.inputs.observations import Observations
 from fempde.model.experiment import Experiment
 from fempde.model.noise import Noise
@@ -16,6 +16,7 @@ from fempde.model.series import Panel, typical_gap
 EVIDENCE_FOR_CORRELATION = 9.0  # twice the log-likelihood ratio: three sigma
 EVIDENCE_FOR_PROFILE = 20.0  # the same, with a few more numbers learned
 EVIDENCE_FOR_SENSOR_SCALE = 4.0
+MOST_SWEEPS = 30
 SHARED_BY_CHANCE = 2e-4
 ENOUGH_READINGS = 100_000  # to know a shape; more only cost time
 LEAST_PROFILE = 0.03  # of the typical sd, so that no reading is taken as exact
@@ -139,23 +140,43 @@ def sensor_scales(
     For each sensor, `gram` has the products of its whitened columns, and `pulls` their products
     with the copies of its whitened residuals. `kinds` has the kind of each column.
     """
-    scales = scales.copy()
-    for kind in 2 * learned:
-        own, unit = kinds == kind, np.where(kinds == kind, 0, scales[kinds])[:, None]
-        others = np.linalg.solve(unit * gram * unit.T + np.eye(len(unit)), unit * gram[:, :, own])
-        explained = (unit * others).mT
-        information, axes = np.linalg.eigh(gram[:, own][:, :, own] - explained @ gram[:, :, own])
-        scores = np.square(axes.mT @ (pulls[:, own] - explained @ pulls)).sum(axis=-1).ravel()
-        information = np.maximum(information.ravel(), 0)
-        if not information.any():
-            continue
-        trials = np.geomspace(1e-3, 1e8, 100)[:, None] / information.mean()
-        growth = 1 + trials * information
-        gains = (trials * scores / growth - np.log(growth)).sum(axis=1)
-        scales[kind] = np.sqrt(trials[gains.argmax(), 0]) * (
-            gains.max() > EVIDENCE_FOR_SENSOR_SCALE
-        )
-    return scales
+
+    def climbed(scales: Array, order: list[int]) -> Array:
+        for _ in range(MOST_SWEEPS):
+            before = scales.copy()
+            for kind in order:
+                scales[kind] = _sensor_scale(gram, pulls, kinds == kind, scales[kinds])
+            if np.allclose(scales, before, rtol=0.01, atol=0):
+                break
+        return scales
+
+    def evidence(scales: Array) -> float:
+        unit = scales[kinds][:, None]
+        precision = unit * gram * unit.T + np.eye(len(unit))
+        fit = np.vdot(unit * pulls, np.linalg.solve(precision, unit * pulls))
+        cost = EVIDENCE_FOR_SENSOR_SCALE * np.count_nonzero(scales)
+        return float(fit - np.linalg.slogdet(precision)[1].sum() - cost)
+
+    # Where u varies little, gains and offsets imitate each other, and whichever came first stays.
+    afresh = np.where(np.isin(np.arange(len(scales)), learned), 0, scales)
+    own, other = climbed(scales.copy(), learned), climbed(afresh, learned[::-1])
+    return other if evidence(other) > evidence(own) + 1 else own
+
+
+def _sensor_scale(gram: Array, pulls: Array, own: Mask, scales: Array) -> float:
+    """Of some columns, with the others' scales held."""
+    unit = np.where(own, 0, scales)[:, None]
+    others = np.linalg.solve(unit * gram * unit.T + np.eye(len(unit)), unit * gram[:, :, own])
+    explained = (unit * others).mT
+    information, axes = np.linalg.eigh(gram[:, own][:, :, own] - explained @ gram[:, :, own])
+    scores = np.square(axes.mT @ (pulls[:, own] - explained @ pulls)).sum(axis=-1).ravel()
+    information = np.maximum(information.ravel(), 0)
+    if not information.any():
+        return float(scales[own][0])
+    trials = np.geomspace(1e-3, 1e8, 100)[:, None] / information.mean()
+    growth = 1 + trials * information
+    gains = (trials * scores / growth - np.log(growth)).sum(axis=1)
+    return float(np.sqrt(trials[gains.argmax(), 0]) * (gains.max() > EVIDENCE_FOR_SENSOR_SCALE))
 
 
 def sensors_share_errors(

@@ -175,8 +175,10 @@ def _take_off_sensor_effects(
     effects, plain, sd = part.run.in_noise, part.plain, part.noise.sd
     if not effects or not isinstance(plain, Statistic):
         return {}, {}
+    sizes = part.run.experiment.error_sizes
     columns = [
-        part.columns[each.name] if each.name in part.columns else each.columns(part.anchor)
+        sizes
+        * (part.columns[each.name] if each.name in part.columns else each.columns(part.anchor))
         for each in effects
     ]
     kinds = np.repeat(np.arange(len(effects)), [len(each) for each in columns])
@@ -198,7 +200,7 @@ def _take_off_sensor_effects(
     coefficients += np.einsum("skd,krs->drs", values, np.concatenate(columns))
     return (
         {each.name: float(scale) for each, scale in zip(effects, scales)},
-        {each.name: values[:, kinds == k, 0].T for k, each in enumerate(effects)},
+        {each.name: sizes * values[:, kinds == k, 0].T for k, each in enumerate(effects)},
     )
 
 

@@ -3,6 +3,7 @@
 The model's predictions are averaged in the same way, so binning adds no bias.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -11,18 +12,22 @@ import scipy.sparse as sp
 from fempde.arrays import Array, Indices
 from fempde.inputs.observations import Observations
 
-MOST_SENSORS = 4096
+MOST_SENSORS, FEWEST_BINS = 4096, 500
+LOST_POWER = 0.02  # of the changes in time, and so about that share of the information on D
 
 
-def binned(readings: Observations) -> tuple[Observations, sp.csr_array | None]:
+def binned(
+    readings: Observations, like: Observations | None = None
+) -> tuple[Observations, sp.csr_array | None]:
     """The readings of the bins, and the matrix that averages the sensors into them.
 
-    The bins' `sd` is relative to that of one reading where the readings state none.
+    The bins' `sd` is relative to that of one reading where the readings state none. `like` has
+    other values at the same places and times, which then choose the bins.
     """
     sensors, times = len(readings.sensors), len(readings.times)
     if sensors <= MOST_SENSORS or len(readings) < 0.5 * sensors * times or readings.position_sd:
         return readings, None
-    home = _homes(readings.sensors)
+    home = _homes(like or readings)
     precision = None if readings.sd is None else readings.sd**-2.0
     share = np.bincount(readings.sensor_index, precision) / np.bincount(readings.sensor_index)
     share /= np.bincount(home, share)[home]
@@ -56,13 +61,39 @@ def binned(readings: Observations) -> tuple[Observations, sp.csr_array | None]:
     return means, bins
 
 
-def _homes(points: Array) -> Indices:
-    """The bin of each point, on the finest square grid that leaves few enough of them in use."""
+def _homes(readings: Observations) -> Indices:
+    """The bin of each sensor: a large one, unless that would hide how the readings change."""
+    grids = list(_grids(readings.sensors))
+    small, large = grids[0], grids[-1]
+    slot = (small * len(readings.times))[readings.sensor_index] + readings.time_index
+    shape = small.max() + 1, len(readings.times)
+    counts, sums = (
+        np.bincount(slot, each, np.prod(shape)).reshape(shape) for each in (None, readings.values)
+    )
+    sizes, means = np.bincount(small), np.ma.masked_array(sums, counts == 0) / counts
+    # Even frames times odd ones, so that the noise has no power.
+    even, odd = (
+        (each.anom(axis=1).anom(axis=0) * sizes[:, None]).filled(0)
+        for each in (means[:, :-1:2], means[:, 1::2])
+    )
+    merge = sp.csr_array((np.ones(len(small)), (large, small))).sign()
+    power = merge @ (np.vecdot(even, odd) / sizes)
+    lost = power - np.vecdot(merge @ even, merge @ odd) / (merge @ sizes)
+    order, merged = np.argsort(lost), np.zeros(len(lost), bool)
+    merged[order] = np.cumsum(lost[order]) < LOST_POWER * power.sum()
+    merged &= power.sum() > 0
+    return np.unique(np.where(merged[large], len(sizes) + large, small), return_inverse=True)[1]
+
+
+def _grids(points: Array) -> Iterator[Indices]:
+    """The bin of each point, on ever coarser square grids that leave a fair number in use."""
     corner, extent = points.min(axis=0), np.ptp(points, axis=0)
-    across = MOST_SENSORS
+    across, found = MOST_SENSORS, False
     while True:
         cell = np.floor((points - corner) / extent.max() * (across - 1e-6)).astype(np.int64)
         used, home = np.unique(cell @ across ** np.arange(len(extent)), return_inverse=True)
-        if len(used) <= MOST_SENSORS:
-            return home
+        if found and len(used) < FEWEST_BINS:
+            return
+        if found := len(used) <= MOST_SENSORS:
+            yield home
         across //= 2

@@ -113,11 +113,12 @@ def _raster(readings: Observations) -> tuple[Indices, Array]:
     assert readings.camera is not None
     sensors, pixel = readings.sensors, np.array(readings.camera.pixel_size)
     tree = KDTree(sensors / pixel)
-    pitch = float(np.median(tree.query(tree.data, 2)[0][:, 1])) if len(sensors) > 1 else 1.0
-    low, high = tree.mins - pitch / 2, tree.maxes + pitch / 2
+    apart = tree.query(tree.data, 2, p=np.inf)[0][:, 1] if len(sensors) > 1 else np.ones(1)
+    pitch = np.clip(apart, np.median(apart), 2 * np.median(apart))  # bins come in two sizes
+    low, high = (tree.data.T - pitch / 2).min(axis=1), (tree.data.T + pitch / 2).max(axis=1)
     counts = np.clip(np.round(high - low), 1, _PIXELS).astype(int)
     axes = [a + (b - a) * (np.arange(n) + 0.5) / n for a, b, n in zip(low, high, counts)]
     axes[2:] = [each[[len(each) // 2]] for each in axes[2:]]
     grid = np.stack(np.meshgrid(*axes), axis=-1).reshape(counts[1], counts[0], -1)
-    home = tree.query(grid, p=np.inf, distance_upper_bound=0.8 * pitch)[1]
-    return home, ((high - low) * pixel)[:2]
+    distance, home = tree.query(grid, p=np.inf)
+    return np.where(distance < 0.8 * pitch[home], home, len(sensors)), ((high - low) * pixel)[:2]

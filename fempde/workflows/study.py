@@ -16,6 +16,7 @@ from fempde.efficiency.simulation import Simulation
 from fempde.efficiency.theory import Theory, converge
 from fempde.errors import InputError, Stopped
 from fempde.inference.fitting import MODEL
+from fempde.model.binning import binned
 from fempde.model.design import Design
 from fempde.model.prior import Prior
 from fempde.model.problem import Problem
@@ -127,7 +128,8 @@ def study(
             if design.n and sd and prior.form == "field":
                 shift = limit().centring(readings, sensed, first) / np.sqrt(precision)
                 normal = values[first] + float(shift), sd
-            return {"n": precision, "replicate": index, **known.score(result, sensed, normal)}, None
+            scores = known.score(result, binned(sensed, like=readings)[0], normal)
+            return {"n": precision, "replicate": index, **scores}, None
 
         rows, every = [], []
         for precision in sorted({float(each) for each in n or [own_n]}):

@@ -86,6 +86,36 @@ def test_the_sd_of_many_sensors_offsets_is_the_excess_of_the_means_variance(rng)
     assert small == 0
 
 
+@pytest.mark.parametrize("kind", [0, 1])
+def test_gains_are_told_from_offsets_where_u_hardly_varies_whichever_came_first(kind, rng):
+    columns = np.stack(np.broadcast_arrays(1.0, 1 - 0.1 * np.exp(-np.arange(50) / 10)))
+    gram, kinds = np.tile(columns @ columns.T, (2000, 1, 1)), np.arange(2)
+    errors = 3 * rng.standard_normal((2000, 1)) * columns[kind] + rng.standard_normal((2000, 50))
+    found = sensor_scales(
+        gram, (errors @ columns.T)[..., None], kinds, 3.0 * (kinds != kind), [0, 1]
+    )
+    assert found[kind] == pytest.approx(3, rel=0.15)
+    assert found[1 - kind] < found[kind] / 2
+
+
+def test_bins_are_small_at_a_sharp_spot_and_large_elsewhere(rng):
+    points, times = lattice(midpoints(128), 2), np.arange(20.0)
+    variance, squares = 2e-4 * (1 + times[:, None]), np.square(points - 0.4).sum(axis=1)
+    exact = 1 - 2e-4 / variance * np.exp(-squares / (2 * variance))
+    noisy = Observations.from_arrays(
+        times, points, exact + 0.005 * rng.standard_normal(exact.shape)
+    )
+    means, bins = binned(noisy)
+    sizes, away = np.diff(bins.indptr), np.linalg.norm(means.sensors - 0.4, axis=1)
+    assert set(sizes[away < 0.015]) == {4}
+    assert set(sizes[away > 0.2]) == {16}
+    changes = exact - exact.mean(axis=0)
+    all_small = 4 * np.square(changes.reshape(20, 64, 2, 64, 2).mean(axis=(2, 4))).sum()
+    assert np.square(changes @ bins.T).sum(axis=0) @ sizes > 0.97 * all_small
+    same = binned(Observations.from_arrays(times, points, exact), like=noisy)[1]
+    assert not (same != bins).nnz
+
+
 @pytest.mark.parametrize("own_sd", [False, True])
 def test_bins_are_weighted_means_of_neighbours_and_keep_all_the_precision(own_sd, rng):
     points = lattice(midpoints(100), 2)
