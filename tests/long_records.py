@@ -73,7 +73,7 @@ def log(rng, seconds=DAY, *, missing=0.0, stated=False):
     return Case(problem, Observations.from_arrays(times, places, y), {"D": D})
 
 
-def film(rng, rows, columns, frames, *, noise=0.01):
+def film(rng, rows, columns, frames, *, noise=0.01, loss=0.5):
     """A crop of an endless sheet, 1 wide, with hot spots inside it and beyond its edges."""
     D, times = 0.02, np.linspace(0, 1, frames)
     x, y = np.meshgrid((np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / columns)
@@ -82,7 +82,7 @@ def film(rng, rows, columns, frames, *, noise=0.01):
     for (a, b), width in zip([(0.4, y.mean()), *spots], rng.uniform(0.01, 0.03, 13)):
         variance = (width + 2 * D * times)[:, None, None]
         u += width / variance * np.exp(-((x - a) ** 2 + (y - b) ** 2) / (2 * variance))
-    u = u * np.exp(-0.5 * times)[:, None, None] + noise * rng.standard_normal(u.shape)
+    u = u * np.exp(-loss * times)[:, None, None] + noise * rng.standard_normal(u.shape)
     readings = Observations.from_arrays(times, np.c_[x.ravel(), y.ravel()], u.reshape(frames, -1))
     domain = Domain.box([[0, 1], [0, rows / columns]])
     return Case(Problem(domain, initial="data", boundary="data"), readings, {"D": D})

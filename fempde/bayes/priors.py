@@ -121,7 +121,7 @@ class Block:
         return Block(mean, log_variance, guess[learned], spread[learned])
 
     @staticmethod
-    def spectrum(count: int, level_sd: float, first: Scale) -> "Block":
+    def spectrum(count: int, level: Scale, first: Scale) -> "Block":
         """A constant, and modes whose sd is learned band by band about first/k.
 
         A smooth law would not do for a periodic signal. To reach its peak it gives every other
@@ -129,10 +129,12 @@ class Block:
         """
         knots = np.r_[1, 3, np.arange(BAND, count + BAND - 1, BAND)]
         hats = np.array([np.interp(np.arange(1, count), knots, row) for row in np.eye(len(knots))])
-        guesses = [Scale(first.median / knot, first.spread) for knot in knots]
+        guesses = [level] * bool(level.spread)
+        guesses += [Scale(first.median / knot, first.spread) for knot in knots]
 
         def log_variance(hyper: Array) -> Array:
-            return 2 * np.concatenate([[np.log(level_sd)], hyper @ hats])
+            constant = hyper[0] if level.spread else np.log(level.median)
+            return 2 * np.concatenate([[constant], hyper[-len(knots) :] @ hats])
 
         return Block(np.zeros(count), log_variance, *_hyperprior(guesses))
 

@@ -94,7 +94,9 @@ def _first_modes(experiment: Experiment) -> int:
 def _first_plan(experiment: Experiment, waves: int) -> Plan:
     domain, equation, prior = experiment.domain, experiment.equation, experiment.prior
     inferred = sum(len(each.facets(domain.mesh())) for each in equation.of_kind("inferred"))
-    shapes = min(FIRST_SHAPES[domain.dimension], inferred)
+    # Lags and shifts imitate missing shapes, which then never grow. A camera has neither.
+    more = 2 if domain.dimension > 1 and experiment.raw.camera is None else 1
+    shapes = min(more * FIRST_SHAPES[domain.dimension], inferred)
     constant = prior.kind == "learned" and prior.form != "known"
     plan = Plan(
         level=ladder(domain)[0],

@@ -68,8 +68,11 @@ def field_blocks(experiment: Experiment, plan: Plan) -> dict[str, Block]:
             alpha=Scale(2 + domain.dimension / 2, 0.5),
         )
     for shape in range(plan.shapes if plan.waves else 0):
-        first = Scale(0.1 * experiment.spread, 3.5)
-        blocks[f"boundary {shape}"] = Block.spectrum(plan.waves, broad, first)
+        # Were fine shapes as free as a level, few sensors would call for ever more of them.
+        order = shape * (domain.dimension > 1)
+        level = Scale(experiment.spread / order, 2) if order else Scale(broad)
+        first = Scale(0.1 * experiment.spread / max(order, 1), 3.5)
+        blocks[f"boundary {shape}"] = Block.spectrum(plan.waves, level, first)
     if plan.modes:
         absorption = _absorption(experiment, plan)
         blocks["absorption"] = replace(absorption, integrated=len(absorption.guess) > 0)

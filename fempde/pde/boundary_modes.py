@@ -15,7 +15,10 @@ MARGIN = 0.1  # the cosines run this share of the record past each end, so g's s
 
 
 def boundary_shapes(mesh: Mesh, facets: Indices, count: int, points: Array) -> Array:
-    """The G_a at the points, smoothest first: eigenfunctions of a Matern kernel on the facets."""
+    """The G_a at the points: 1, and then eigenfunctions of a centred Matern kernel on the facets.
+
+    The kernel's own first is not quite constant, and u is often far from zero all over.
+    """
     groups = [(facets[facets[:, 1] == k, 0], k) for k in range(mesh.dimension + 1)]
     rules = [over_facet(mesh, cells, k, 4) for cells, k in groups if len(cells)]
     landmarks = np.unique(np.vstack([rule.points for rule in rules]), axis=0)
@@ -35,9 +38,14 @@ def boundary_shapes(mesh: Mesh, facets: Indices, count: int, points: Array) -> A
     tilt = 1 + 1e-3 * (landmarks - landmarks[0]) @ np.sqrt(2 + np.arange(points.shape[1])) / (
         mesh.diameter
     )
-    strengths, vectors = np.linalg.eigh(kernel(landmarks) * np.outer(tilt, tilt))
-    weights = (vectors / strengths * tilt[:, None]).T[::-1][:count]
-    return np.sqrt(len(landmarks)) * weights @ kernel(points)
+    own = kernel(landmarks)
+    centring = np.diag(tilt) - tilt / len(tilt)
+    strengths, vectors = (
+        each[..., :-count:-1] for each in np.linalg.eigh(centring @ own @ centring.T)
+    )
+    weights = np.sqrt(len(landmarks)) * (vectors / strengths).T @ centring
+    shapes = weights @ (kernel(points) - own.mean(axis=1, keepdims=True))
+    return np.vstack([np.ones(len(points)), shapes])
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,8 @@ class WaveResponse:
     def amplitudes(self, coefficients: Array, seen: Array) -> Array:
         """`mixing` times the vectors by (term, shape, sensor), for many sets of coefficients."""
         b = coefficients.reshape(len(coefficients), -1, self.waves.count)
+        used = np.flatnonzero(b.any(axis=(0, 2)))  # few, in a block of a Jacobian
+        b, seen = b[:, used], seen[:, used]
         factors = (b, self._steady.real), (b, -self._steady.imag)
         parts = [
             weights.transpose(2, 0, 1) @ np.tensordot(series, seen, 1)
