@@ -9,7 +9,7 @@ from fempde.inference.estimate import MapEstimate
 from fempde.model.likelihood import RunLikelihood
 from fempde.model.plan import MOST_BOUNDARY_COEFFICIENTS, MOST_MODES, Plan, first_waves, most_waves
 from fempde.pde.overlooked import overlooked
-from fempde.pde.resolution import ladder
+from fempde.pde.resolution import MOST_UNKNOWNS, ladder
 
 GREATEST_BIAS = 0.1  # in sd of a target
 MOST_DIGITS = 11
@@ -56,22 +56,46 @@ def discretisation(estimate: MapEstimate, run: int) -> tuple[Plan, Bias]:
     """The plan with a better accuracy in time or a finer mesh if its bias calls for one."""
     plan, domain = estimate.runs[run].plan, estimate.runs[run].experiment.domain
     exact_in_time = replace(plan, digits=min(plan.digits + 2.5, MOST_DIGITS + 1))
-    in_time = Bias.against(estimate, run, exact_in_time)
-    finer = plan if in_time.within(0.1) else exact_in_time  # more terms cost most on the finer mesh
-    bias = Bias.against(estimate, run, replace(finer, level=plan.level.reference(domain)))
-    if _overlooks(estimate, run):  # the finer mesh may miss it too
-        bias = replace(bias, overall=np.inf)
+    in_time, better = Bias.against(estimate, run, exact_in_time), plan
     if not in_time.within(0.4) and plan.digits < MOST_DIGITS:
         excess = max(in_time.worst / GREATEST_BIAS, in_time.overall) / 0.3
         more = float(np.ceil(4 * np.log10(excess))) / 4
-        plan = replace(plan, digits=min(plan.digits + more, MOST_DIGITS))
-        if np.abs(bias.targets - in_time.targets).max() < GREATEST_BIAS:
-            return plan, bias
-    if not bias.within(0.9):
+        better = replace(plan, digits=min(plan.digits + more, MOST_DIGITS))
+    if better != plan and not plan.level.is_cheap(domain):  # its own test is to be made only once
+        return better, in_time
+    bias = _bounded_by_degree_1(estimate, run, in_time)
+    if bias is None:  # more terms cost most on the finer mesh
+        bias = _against_finer(estimate, run, plan if in_time.within(0.1) else exact_in_time)
+    if _overlooks(estimate, run):  # the finer mesh may miss it too
+        bias = replace(bias, overall=np.inf)
+    in_space = np.abs(bias.targets - in_time.targets).max()
+    if not bias.within(0.9) and (better == plan or in_space >= GREATEST_BIAS):
         levels = ladder(domain)
-        jump = 1 + (not bias.within(30))
-        plan = replace(plan, level=levels[min(levels.index(plan.level) + jump, len(levels) - 1)])
-    return plan, bias
+        later = levels[levels.index(plan.level) :]
+        better = replace(better, level=later[: 2 + (not bias.within(30))][-1])
+    return better, bias
+
+
+def _against_finer(estimate: MapEstimate, run: int, plan: Plan) -> Bias:
+    experiment = estimate.runs[run].experiment
+    level, domain = plan.level.reference(experiment.domain), experiment.domain
+    bias = Bias.against(estimate, run, replace(plan, level=level))
+    if level.size(domain) > MOST_UNKNOWNS[domain.dimension]:
+        experiment.problem.forget(level)
+    return bias
+
+
+def _bounded_by_degree_1(estimate: MapEstimate, run: int, in_time: Bias) -> Bias | None:
+    """A bound on the bias of degree 2, if it is small enough to spare a large mesh its degree 3.
+
+    Even at a crack, degree 2 has at most a quarter of degree 1's error, and so a third of the step.
+    """
+    plan, domain = estimate.runs[run].plan, estimate.runs[run].experiment.domain
+    if plan.level.degree != 2 or plan.level.reference(domain).is_cheap(domain):
+        return None
+    step = Bias.against(estimate, run, replace(plan, level=replace(plan.level, degree=1)))
+    bound = Bias(in_time.targets - step.targets / 3, in_time.overall + step.overall / 3)
+    return bound if bound.within(0.9) else None
 
 
 def _overlooks(estimate: MapEstimate, run: int) -> bool:
@@ -109,9 +133,10 @@ def more_modes(estimate: MapEstimate, run: int) -> Plan:
 
 
 def lacks_detail(estimate: MapEstimate, run: int) -> bool:
-    """Whether the last modes of an inferred input carry far more signal than may pass for noise."""
+    """Whether the last modes of an inferred input matter so much that it is sure to grow."""
     tails = [modes for name, modes in _tails(estimate, run).items() if name != "f"]
-    return any(_effect(estimate, run, modes)[1] > GRAVE for modes in tails)
+    effects = (_effect(estimate, run, modes) for modes in tails)
+    return any(moved > GRAVE**2 or signal > GRAVE for moved, signal in effects)
 
 
 def unresolved(estimate: MapEstimate, run: int) -> list[str]:

@@ -1,5 +1,6 @@
 """The problem as users state it, and its solution at given values of its unknowns."""
 
+import gc
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
@@ -30,7 +31,7 @@ from fempde.runtime.ranks import Comm, cache_key
 
 MESH_TOLERANCE = {1: 1e-6, 2: 1e-5, 3: 1e-4}  # of `solve`, relative and in the mean square
 MOST_CACHED = 48
-MOST_CACHED_UNKNOWNS = 300_000
+MOST_CACHED_UNKNOWNS = 600_000
 
 
 class Problem:
@@ -101,7 +102,7 @@ class Problem:
             series=self.series,
         )
         self.domain, self.unknowns = cut_at_jumps(domain, self.equation), dict(self.equation.laws)
-        self._cache: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._cache: OrderedDict[tuple[Hashable, Level], tuple[Any, int]] = OrderedDict()
 
     @classmethod
     def from_images(
@@ -216,22 +217,35 @@ class Problem:
             equation, key = replace(equation, near=near), near.tobytes()
 
         def make() -> SparseSystem:
-            return SparseSystem(Space(level.mesh(self.domain), level.degree, comm), equation)
+            # Partitioning gains nothing from more ranks, so degrees that share a mesh share that.
+            mesh, any_degree = level.mesh(self.domain), self.domain.meshed or self.domain.is_box
+            shared = replace(level, degree=0) if any_degree else level
+            cut = self.cached(("partition", cache_key(comm)), shared, lambda: mesh.to_dolfinx(comm))
+            return SparseSystem(Space(mesh, level.degree, comm, cut), equation)
 
-        return self.cached(("system", cache_key(comm), key), level, make)
+        return self.cached(("system", cache_key(comm), key), level, make, level.size(self.domain))
 
-    def cached[Value](self, key: Hashable, level: Level, make: Callable[[], Value]) -> Value:
-        """What replicates and rounds of a fit have in common is made once, within a budget."""
+    def cached[Value](
+        self, key: Hashable, level: Level, make: Callable[[], Value], unknowns: int = 0
+    ) -> Value:
+        """What replicates and rounds of a fit have in common is made once, within a budget.
+
+        A system gives its `unknowns`. The largest is not counted, so that it is never made twice.
+        """
         if (key, level) not in self._cache:
-            self._cache[key, level] = make(), level.size(self.domain)
+            self._cache[key, level] = make(), unknowns
         self._cache.move_to_end((key, level))
-        value = self._cache[key, level][0]
-        while len(self._cache) > MOST_CACHED or (
-            len(self._cache) > 4
-            and sum(size for _, size in self._cache.values()) > 4 * MOST_CACHED_UNKNOWNS
-        ):
+        value, sizes = self._cache[key, level][0], [size for _, size in self._cache.values()]
+        while len(sizes) > MOST_CACHED or sum(sizes) - max(sizes) > MOST_CACHED_UNKNOWNS:
             self._cache.popitem(last=False)
+            del sizes[0]
         return value
+
+    def forget(self, level: Level) -> None:
+        """Frees what is cached on a mesh."""
+        for key in [key for key in self._cache if key[1] == level]:
+            del self._cache[key]
+        gc.collect()  # a run and its forward map refer to each other
 
 
 def positive_theta(theta: float | None, D: float | None = None) -> float:

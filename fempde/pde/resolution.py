@@ -38,12 +38,11 @@ class Level:
             both = Level(min(degree, 4), 0, self.refinements + 1)
         else:
             both = Level(min(degree, 4), max(round(1.6 * self.cells), self.cells + 2))
-        if both.size(domain) <= MOST_UNKNOWNS[domain.dimension] / 3:
-            return both
-        higher = replace(self, degree=degree)
-        if higher.size(domain) <= MOST_UNKNOWNS[domain.dimension] / 3:
-            return higher
-        return replace(self, degree=self.degree + 1)
+        cheap = (each for each in (both, replace(self, degree=degree)) if each.is_cheap(domain))
+        return next(cheap, replace(self, degree=self.degree + 1))
+
+    def is_cheap(self, domain: Domain) -> bool:
+        return self.size(domain) <= MOST_UNKNOWNS[domain.dimension] / 3
 
 
 def ladder(domain: Domain) -> list[Level]:

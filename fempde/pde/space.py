@@ -11,6 +11,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import basix
 import basix.ufl
@@ -98,9 +99,16 @@ class Facets:
 class Space:
     """Continuous Lagrange elements of one degree, spread over the ranks of `comm`."""
 
-    def __init__(self, mesh: Mesh, degree: int, comm: Comm = MPI.COMM_SELF) -> None:
+    def __init__(
+        self,
+        mesh: Mesh,
+        degree: int,
+        comm: Comm = MPI.COMM_SELF,
+        partition: tuple[Any, Indices] | None = None,
+    ) -> None:
+        """`partition` is `mesh.to_dolfinx(comm)`, if that is at hand."""
         self.mesh, self.degree, self.comm = mesh, degree, comm
-        partitioned, rows = mesh.to_dolfinx(comm)
+        partitioned, rows = partition or mesh.to_dolfinx(comm)
         element = basix.ufl.element(
             "Lagrange", SIMPLEX[mesh.dimension], degree, basix.LagrangeVariant.gll_warped
         )

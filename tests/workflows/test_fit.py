@@ -1,5 +1,8 @@
 """Fits of a rod: what they find, what they flag, and what they must not depend on."""
 
+from dataclasses import replace
+
+import long_records
 import numpy as np
 import oracles
 import pytest
@@ -9,6 +12,7 @@ from workflows.experiments import ROD, TIMES, X, doubts, on_rod, read, sds_off
 
 import fempde
 from fempde import Design, Domain, InputError, Observations, Prior, Problem
+from fempde.pde.resolution import MOST_UNKNOWNS
 
 EXACT = on_rod()
 INFERRED = Problem(Domain.box([X[0], X[-1]]), initial="data", boundary="data")
@@ -63,6 +67,33 @@ def test_the_reported_bias_of_a_pinned_mesh_is_how_far_it_moves_theta(sound):
     assert coarse.unknowns == 21
     assert coarse.mesh_bias == pytest.approx(moved, abs=0.25)
     assert "mesh is too coarse" in doubts(coarse)
+
+
+def test_on_a_large_mesh_degree_1_bounds_the_bias_of_degree_2(monkeypatch):
+    domain = Domain.box([0, 1], cells=80, degree=2)
+    problem = Problem(domain, initial=oracles.rod_u0, boundary=oracles.RAMP)
+    measured = fit(read(EXACT), problem)
+    monkeypatch.setitem(MOST_UNKNOWNS, 1, 200)
+    bounded = fit(read(EXACT), problem)
+    assert bounded.theta.mean == pytest.approx(measured.theta.mean, abs=0.1 * measured.theta.sd)
+    assert abs(measured.mesh_bias) < abs(bounded.mesh_bias) < 0.1
+    coarse = Domain.box([0, 1], cells=5, degree=2)
+    monkeypatch.setitem(MOST_UNKNOWNS, 1, 20)
+    doubted = fit(read(EXACT), Problem(coarse, initial=oracles.rod_u0, boundary=oracles.RAMP))
+    assert "mesh is too coarse" in doubts(doubted)
+
+
+def test_few_sensors_settle_an_inferred_boundary_in_2d_however_far_from_zero():
+    def theta(level):
+        case = long_records.film(np.random.default_rng(0), 9, 9, 12, loss=0)
+        readings = replace(case.readings, values=case.readings.values + level)
+        found = fit(readings, case.problem, prior=Prior(absorption=0))
+        assert found.trusted
+        return found.theta
+
+    near, far = theta(0), theta(300)
+    assert far.mean == pytest.approx(near.mean, abs=0.5 * near.sd)
+    assert far.sd == pytest.approx(near.sd, rel=0.2)
 
 
 @pytest.mark.parametrize("stated", [True, False])
