@@ -173,7 +173,8 @@ def test_memory_does_not_grow_with_the_steps(exact):
         assert taken == steps
         return most
 
-    few, many = peak(2000), peak(200_000)
+    # The interpreter's own tables grow now and then. A leak would show both times.
+    few, many = (min(peak(steps), peak(steps)) for steps in (2000, 200_000))
     print(f"peak bytes: {few} and {many}")
     assert many < 1.1 * few
 
