@@ -1,7 +1,13 @@
 """The problems that speed is measured on."""
 
+import sys
 import time
+from functools import partial
+from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+import apparatus
 import numpy as np
 
 import fempde
@@ -117,6 +123,22 @@ FILES = {
         data = { file = "data.csv", noise = 0.02 }
     """,
 }
+STACKS = {
+    "cell": apparatus.bleach,
+    "sheet": partial(apparatus.spot, sd=0.08),
+    "small-spot": partial(apparatus.spot, sd=0.04),
+}
+
+
+def write_stack(name, folder):
+    """Raw counts of 256 x 256 x 200 and five frames before the bleach, with their problem file."""
+    mask, before, after = STACKS[name](256, 0.1, 0.03, 200, 1.5, immobile=0.1)
+    counts = 100 + np.random.default_rng(0).poisson(300 * np.array([*5 * [before], *after]))
+    np.save(folder / "stack.npy", counts.astype(np.uint16))
+    np.save(folder / "mask.npy", mask)
+    keys = "pixel_size = 0.1, frame_interval = 0.03, prebleach = 5, dark = 100"
+    keys += ', mask = "mask.npy"' * (not mask.all())
+    (folder / "problem.toml").write_text(f'data = {{ file = "stack.npy", {keys} }}')
 
 
 def problem(dimension):

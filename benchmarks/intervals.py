@@ -26,6 +26,7 @@ from fempde.runtime.ranks import Groups, generator
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import instruments
+import long_records
 
 MOST_WRONG, LEAST_TRUSTED, REPLICATES = 0.1, 0.85, 100
 
@@ -166,6 +167,10 @@ def trials():
             yield Trial(
                 f"cell, {absorption} f, {name}", partial(bleach, absorption=absorption, **keys)
             )
+    yield Trial("crop of a sheet, binned", instruments.crop)
+    yield Trial(
+        "9 x 9 sensors on a sheet", partial(long_records.film, rows=9, columns=9, frames=12)
+    )
 
 
 def scored(trial, index):

@@ -2,6 +2,7 @@
 
 ./run python benchmarks/speed.py               all of it, in about five minutes
 ./run python benchmarks/speed.py square ring   or some rows, by the names in the first column
+./run python benchmarks/speed.py soil.toml     or a Laplace fit of any problem file
 
 Times are CPU seconds, so that other work on the machine disturbs them less.
 """
@@ -18,9 +19,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from subprocess import DEVNULL
 
 import baseline
 import cases
@@ -55,6 +58,9 @@ ROWS = {
     "thin": Row("A thin box", 1000),
     "rod": Row("A rod with six sensors, and its start and ends inferred"),
     "disk": Row("The README's example"),
+    "cell": Row("A 256 x 256 x 200 stack of a masked cell", 900, 500),
+    "sheet": Row("The same of a sheet, with its boundary inferred", 900, 500),
+    "small-spot": Row("The same with a spot half as wide"),
 }
 DOUBTED = 3  # the status of an answer that is not trusted
 
@@ -88,6 +94,28 @@ def whole(name, folder, unit):
     if row.command == "fit":
         figure += f", {summary['gradients']:,} solutions"
     yield row.label, figure + ", doubted" * (not summary["trusted"])
+
+
+def fitted(label, problem, folder, unit, *options):
+    """One row with the peak of memory, which only a parent of that one command can tell."""
+    words = "fempde", "fit", problem, "--out", "out", *options
+    before, child = unit(), subprocess.Popen(words, cwd=folder, stdout=DEVNULL, stderr=DEVNULL)
+    _, status, used = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode not in (0, DOUBTED):
+        raise SystemExit(f"`fempde fit {problem}` failed")
+    figure = f"{2 * sum(used[:2]) / (before + unit()):,.0f} B, {used.ru_maxrss / 1e6:.2f} GB"
+    yield label, figure + ", doubted" * (child.returncode == DOUBTED)
+
+
+def stack(name, folder, unit):
+    with ProcessPoolExecutor(1) as apart:  # a command's peak of memory starts at its parent's
+        apart.submit(cases.write_stack, name, folder).result()
+    yield from fitted(ROWS[name].label, "problem.toml", folder, unit)
+
+
+def given(path, folder, unit):
+    yield from fitted("By Laplace", Path(path).resolve(), folder, unit, "--method", "laplace")
 
 
 def anew(likelihood, x):
@@ -125,7 +153,7 @@ def error_at_truth(model):
     stated = Experiment(experiment.problem, experiment.raw, known)
     laws = {"D": cases.THETA / 2}
     forward = Run(stated, laws, replace(model.plan, modes=0), model.groups).forward
-    predicted = forward.histories(experiment.times) @ forward(np.zeros(0)).amplitudes
+    predicted = forward(np.zeros(0)).shown(forward.histories(experiment.times))
     return np.sqrt(np.mean((predicted.T.ravel() - exact.values) ** 2))
 
 
@@ -163,7 +191,8 @@ def study(folder, unit):
 
 
 def main(names):
-    parts = {name: partial(whole, name) for name in ROWS}
+    parts = {name: partial(stack if name in cases.STACKS else whole, name) for name in ROWS}
+    parts |= {name: partial(given, name) for name in names if name.endswith(".toml")}
     parts |= {part.__name__: part for part in (study, gradient, start)}
     if unknown := set(names) - set(parts):
         raise SystemExit(f"no row is called {unknown.pop()}. The rows: {' '.join(parts)}")

@@ -99,3 +99,11 @@ def bleach(pixels, size, interval, frames, D, *, immobile=0.0, along=1.0, spot=0
         return a.reshape(*a.shape[:-2], pixels, 2, pixels, 2).mean(axis=(-3, -1))
 
     return binned(inside) == 1, binned(inside), binned(np.array(stack))
+
+
+def spot(pixels, size, interval, frames, D, sd, *, immobile=0.0):
+    """As `bleach`, for a Gaussian spot in an endless sheet. `sd` is a share of the frame."""
+    x, y = np.meshgrid(*[(np.arange(pixels) + 0.5) / pixels - 0.5] * 2)
+    variance = sd**2 + 2 * D * interval * np.arange(frames)[:, None, None] / (pixels * size) ** 2
+    u = 1 - 0.7 * sd**2 / variance * np.exp(-((x - 0.05) ** 2 + (y + 0.03) ** 2) / (2 * variance))
+    return np.ones_like(x, bool), np.ones_like(x), (1 - immobile) * u + immobile * u[0]

@@ -271,6 +271,16 @@ def bleach(
     return Case(problem, readings, truth, Prior(absorption=absorption), ("D by direction",))
 
 
+def crop(rng, sd=0.07):
+    """A sheet that goes on past the frame, with so many pixels that they are binned."""
+    _, before, after = apparatus.spot(96, 0.25, 0.2, 24, BLEACH_D, sd, immobile=0.1)
+    stack = DARK + rng.poisson(300 * np.array([*5 * [before], *after]))
+    readings = Observations.from_images(
+        stack, pixel_size=0.25, frame_interval=0.2, prebleach=5, dark=DARK
+    )
+    return Case(Problem.from_images(readings), readings, {"D": BLEACH_D, "immobile": 0.1})
+
+
 DISK_TRUTHS = ["0.5 + exp(-((x - 0.3)^2 + y^2)/0.6)", "0.5 + 0.8*(x^2 + y^2)", "1 + 0.5*x"]
 ANNULUS_TRUTHS = [
     "1.2 - 0.6*y",
