@@ -124,8 +124,8 @@ def _judge(trials: list[Trial], spare: list[Trial]) -> tuple[list[Trial], list[T
     """The causes of doubt, and the effects to include, of those that are `spare`.
 
     Trials come best first. One fault can look like several, so the best explanation goes in first,
-    even if it is harmless, and may leave nothing for the others. A doubt must be convincing beside
-    each harmless explanation too.
+    even if it is harmless, and may leave nothing for the others. So a doubt waits for any harmless
+    explanation that is likely and about as good.
     """
     serious = [t for t in trials if t.matters]
     rivals = [t for t in trials if t.matters or (t in spare and t.probability > CONVINCING)]
@@ -135,7 +135,7 @@ def _judge(trials: list[Trial], spare: list[Trial]) -> tuple[list[Trial], list[T
     rivals = [t for t in rivals if t.log_odds > rivals[0].log_odds - margin]
     if rivals[0].is_doubt:
         grave = [t for t in rivals if t.too_large]
-        least = logsumexp([t.log_odds for t in grave]) - logit(CONVINCING)
+        least = max(logsumexp([t.log_odds for t in grave]) - AS_GOOD, 0)
         harmless = [t for t in spare if not t.too_large and t.log_odds > least]
         return ([], harmless) if harmless else (grave[:MOST_CAUSES], [])
     if carried := [t for t in rivals if t in spare and not t.is_doubt]:
