@@ -2,7 +2,7 @@ name: fempde
 channels:
   - conda-forge
 dependencies:
-  - python 3.12.*
+  - python 3.14.*        # scikit-sparse has no build for 3.15 yet
   - fenics-dolfinx 0.11.*
   - mpich
   - petsc * real*
@@ -12,32 +12,34 @@ dependencies:
   - slepc4py
   - mpi4py >=4,<5
   - python-gmsh >=4.13,<5
-  - numpy >=2
-  - scipy >=1.15
-  - numba >=0.61
+  - numpy >=2.5
+  - scipy >=1.18
   - scikit-sparse >=0.5,<0.6
-  - arviz >=1,<2
-  - xarray >=2025.1
-  - h5netcdf >=1.4
-  - h5py >=3.12
-  - matplotlib-base >=3.10
-  - pandas >=3,<4
-  - openpyxl >=3.1
-  - tifffile >=2025.1
-  - pillow >=11
-  - charset-normalizer >=3.4,<4
-  - meshio >=5.3,<6
-  - pywavelets >=1.8
-  - pydantic >=2.10,<3
-  - typer >=0.27.3,<0.28  # its exceptions change between releases, and exit statuses rest on them
-  - rich >=14
-  - jinja2 >=3.1
-  - threadpoolctl >=3.5
+  - h5py >=3.16
+  - netcdf4
   - pip
-  - hatchling
-  - editables
-  - pytest
-  - pytest-xdist
-  - hypothesis
-  - ruff
-  - mypy
+  - pip:                 # these share no native library with dolfinx, and PyPI's are the newest
+      - arviz >=1.4,<2
+      - charset-normalizer >=3.5,<4
+      - h5netcdf >=1.9
+      - jinja2 >=3.1
+      - matplotlib >=3.11
+      - meshio >=5.3,<6
+      - numba >=0.68
+      - openpyxl >=3.1
+      - pandas >=3.1,<4
+      - pillow >=13
+      - pydantic >=2.14,<3
+      - pywavelets >=1.10
+      - rich >=15
+      - threadpoolctl >=3.8
+      - tifffile >=2027.1
+      - typer >=0.37,<0.38  # its exceptions change between releases, and exit statuses rest on them
+      - xarray >=2026.12
+      - editables
+      - hatchling
+      - hypothesis
+      - mypy
+      - pytest
+      - pytest-xdist
+      - ruff

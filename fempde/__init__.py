@@ -1,5 +1,7 @@
 """Infer diffusivity and absorption from noisy readings, with intervals that cover."""
 
+from __future__ import annotations
+
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

@@ -1,8 +1,11 @@
 import ast
+import inspect
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
+
+import fempde
 
 SOURCE = Path(__file__).parents[1] / "fempde"
 LAYERS = [
@@ -61,3 +64,11 @@ def test_no_modules_import_one_another_in_a_circle(layer):
         for name, path in paths.items()
     }
     assert paths.keys() <= set(TopologicalSorter(graph).static_order())  # or CycleError names it
+
+
+def test_every_public_signature_can_be_shown():
+    """Annotations are evaluated when asked for, and names under TYPE_CHECKING are not there."""
+    for package in (fempde, fempde.spde):
+        for each in filter(callable, (getattr(package, name) for name in package.__all__)):
+            for function in filter(inspect.isfunction, [each, *vars(each).values()]):
+                assert inspect.signature(function) is not None

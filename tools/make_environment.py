@@ -25,16 +25,17 @@ for module in pkgutil.walk_packages(fempde.__path__, "fempde."):
 """
 
 
-async def install_packages(prefix: Path) -> None:
+async def install_packages(prefix: Path) -> list[str]:
+    """Those of conda-forge. Returns those that the last entry leaves to pip."""
     import rattler
     import yaml
 
     wanted = yaml.safe_load((ROOT / "environment.yml").read_text())
+    *packages, last = wanted["dependencies"]
     machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(
-        wanted["channels"], wanted["dependencies"], virtual_packages=machine
-    )
+    records = await rattler.solve(wanted["channels"], packages, virtual_packages=machine)
     await rattler.install(records, target_prefix=prefix, show_progress=sys.stderr.isatty())
+    return last["pip"]
 
 
 def pip_install(python: str, *arguments: str) -> None:
@@ -58,8 +59,9 @@ def main(prefix: Path, stamp: str) -> None:
             pip_install(sys.executable, "--target", installer, "py-rattler", "pyyaml")
             sys.path.insert(0, installer)
             importlib.invalidate_caches()
-            asyncio.run(install_packages(prefix))
+            others = asyncio.run(install_packages(prefix))
         python = str(prefix / "bin" / "python")
+        pip_install(python, *others)
         pip_install(python, "--no-deps", "--no-build-isolation", "--editable", str(ROOT))
         subprocess.run([python, "-c", COMPILE], check=False)
         record.write_text(stamp)

@@ -40,7 +40,7 @@ class Chain:
     @staticmethod
     def start(
         kernel: SplitHamiltonian, exact: Likelihood | None, rng: np.random.Generator
-    ) -> "Chain":
+    ) -> Chain:
         """At a draw from the mixture, drawn in while the posterior there is far below it."""
         weights, size = kernel.mixture.weights, kernel.mixture.means.shape[1]
         node = int(rng.choice(len(weights), p=weights))
@@ -110,7 +110,7 @@ class Chain:
         return {key: value for key, value in plain.items() if key != "fresh"}
 
     @staticmethod
-    def from_plain(plain: dict[str, Any]) -> "Chain":
+    def from_plain(plain: dict[str, Any]) -> Chain:
         rng = np.random.default_rng(0)
         rng.bit_generator.state = plain["rng"]
         counts = plain["excess"], plain["gradients"], plain["failures"]

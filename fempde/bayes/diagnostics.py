@@ -21,14 +21,14 @@ class Diagnostics:
     stuck: bool
 
     @staticmethod
-    def of(draws: Array) -> "Diagnostics":
+    def of(draws: Array) -> Diagnostics:
         """The worst over some quantities, from their draws by (chain, draw, quantity)."""
         each = [Diagnostics._of_one(draws[..., k]) for k in range(draws.shape[-1])]
         ess, rhat, stuck = zip(*((one.ess, one.rhat, one.stuck) for one in each))
         return Diagnostics(min(ess), max(rhat), any(stuck))
 
     @staticmethod
-    def _of_one(draws: Array) -> "Diagnostics":
+    def _of_one(draws: Array) -> Diagnostics:
         # The formulas would give a chain that never moves its full length.
         if (np.count_nonzero(np.diff(draws), axis=1) < 0.02 * draws.shape[1]).any():
             return Diagnostics(0.0, np.inf, stuck=True)

@@ -33,7 +33,7 @@ class Estimate:
         z = (np.asarray(x)[..., None] - centres) / (width * self.sd)
         return np.exp(-(z**2) / 2).mean(axis=-1) / (width * self.sd * np.sqrt(2 * np.pi))
 
-    def scaled(self, factor: float) -> "Estimate":
+    def scaled(self, factor: float) -> Estimate:
         return Estimate(factor * self.samples)
 
     def __repr__(self) -> str:

@@ -26,7 +26,7 @@ class Marginal:
     _factors: dict[object, Array] = field(default_factory=dict)
 
     @staticmethod
-    def of(indices: Indices, variance: Array) -> "Marginal | None":
+    def of(indices: Indices, variance: Array) -> Marginal | None:
         return Marginal(indices, variance[indices]) if len(indices) else None
 
     @cached_property
@@ -35,7 +35,7 @@ class Marginal:
         first, last = self.indices[[0, -1]]
         return slice(first, last + 1) if (np.diff(self.indices) == 1).all() else self.indices
 
-    def step(self, model: "Curved", x: Array, gradient: Array) -> tuple[Array, float]:
+    def step(self, model: Curved, x: Array, gradient: Array) -> tuple[Array, float]:
         """From the misfit's gradient in c: the step to the best c, and the prior's cost there."""
         if model not in self._factors:
             block = model.block(self.indices)  # a guide and its reference have the same one
@@ -77,18 +77,18 @@ class Quadratic:
     def block(self, indices: Indices) -> Array:
         return self.hessian[np.ix_(indices, indices)]
 
-    def holding(self, held: Mask, values: Array) -> "Quadratic":
+    def holding(self, held: Mask, values: Array) -> Quadratic:
         """The quadratic in the other coordinates, with those marked in `held` set to `values`."""
         point, free = np.where(held, values, self.point), ~held
         value, gradient = self(point)
         return Quadratic(point[free], value, gradient[free], self.hessian[np.ix_(free, free)])
 
-    def plus(self, gradient: Array | float, diagonal: Array) -> "Quadratic":
+    def plus(self, gradient: Array | float, diagonal: Array) -> Quadratic:
         """With these added to the gradient and to the Hessian's diagonal."""
         hessian = self.hessian + np.diag(diagonal) if diagonal.any() else self.hessian
         return Quadratic(self.point, self.value, self.gradient + gradient, hessian)
 
-    def reordered(self, order: Indices) -> "Quadratic":
+    def reordered(self, order: Indices) -> Quadratic:
         hessian = self.hessian[np.ix_(order, order)]
         return Quadratic(self.point[order], self.value, self.gradient[order], hessian)
 
@@ -131,12 +131,12 @@ class Gaussian:
     log_evidence: float
 
     @staticmethod
-    def posterior(quadratic: Quadratic, mean: Array, variance: Array) -> "Gaussian":
+    def posterior(quadratic: Quadratic, mean: Array, variance: Array) -> Gaussian:
         """Under independent normal priors with these means and variances."""
         blank = Gaussian(mean, _cholesky(quadratic.hessian, variance), 0.0)
         return blank.about(quadratic, mean, variance)
 
-    def about(self, quadratic: Quadratic, mean: Array, variance: Array) -> "Gaussian":
+    def about(self, quadratic: Quadratic, mean: Array, variance: Array) -> Gaussian:
         """`posterior`, for the Hessian and the variances that this one was made from."""
         upper = self.cholesky
         pull = (quadratic.point - mean) / variance

@@ -69,7 +69,7 @@ class Tabulated:
         F = np.where(f <= self.values[0], -BEND, np.interp(f, self.values, self.knots))
         return np.where(f >= self.values[-1], BEND, F)
 
-    def centred(self, f: float, rate: float, at: float) -> "Tabulated":
+    def centred(self, f: float, rate: float, at: float) -> Tabulated:
         """The same curve, with F shifted and stretched so that it has about this f at `at`, and
         the derivative rate/at there.
         """

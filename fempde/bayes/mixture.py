@@ -30,7 +30,7 @@ class Nodes:
     grid: Indices  # (node, axis): where each stands among its neighbours
     widths: Array  # how wide each leaves the targets, since a rare wide node matters
 
-    def times(self, other: "Nodes", centre: Array, count: int) -> "Nodes":
+    def times(self, other: Nodes, centre: Array, count: int) -> Nodes:
         """With independent ones, which move other hyperparameters from `centre`."""
         mine, theirs = np.divmod(np.arange(len(self.weights) * len(other.weights)), len(other.grid))
         widths = self.widths[mine] * other.widths[theirs]
@@ -62,7 +62,7 @@ class Mixture:
     @staticmethod
     def about(
         quadratic: Quadratic, prior: BlockPrior, hyper: Array, targets: Indices, linear: Indices
-    ) -> "Mixture":
+    ) -> Mixture:
         """`linear` are the coordinates for each node's `Marginal`."""
         varying = [name for name, block in prior.blocks.items() if block.integrated]
         in_tail, variance = prior.mask(varying), prior.variance(hyper)

@@ -31,7 +31,7 @@ class Levels:
     probabilities: Array
 
     @staticmethod
-    def of(low: float, high: float, at_zero: float) -> "Levels":
+    def of(low: float, high: float, at_zero: float) -> Levels:
         count = int(np.ceil(np.log(high / low) / np.log(LEVEL_RATIO)))
         scales = low * (high / low) ** ((np.arange(count) + 0.5) / count)
         probabilities = np.r_[at_zero, np.full(count, (1 - at_zero) / count)]
@@ -39,7 +39,7 @@ class Levels:
         return Levels(np.r_[SPIKE * low, scales][used], probabilities[used])
 
     @property
-    def slab(self) -> "Levels":
+    def slab(self) -> Levels:
         """Given that the scale is not zero."""
         return Levels(self.scales[1:], self.probabilities[1:] / self.probabilities[1:].sum())
 
@@ -61,17 +61,17 @@ class Block:
     levels: Levels | None = None
 
     @staticmethod
-    def fixed(mean: Array, sd: Array | float) -> "Block":
+    def fixed(mean: Array, sd: Array | float) -> Block:
         log_variance = 2 * np.log(sd) + np.zeros(len(mean))
         return Block(mean, lambda hyper: log_variance)
 
     @staticmethod
-    def scaled(sd: Array, factor: Scale) -> "Block":
+    def scaled(sd: Array, factor: Scale) -> Block:
         """Centred coordinates with these sds times one factor."""
         return Block(0 * sd, lambda hyper: 2 * (hyper[0] + np.log(sd)), *_hyperprior([factor]))
 
     @staticmethod
-    def spike_and_slab(sd: Array, low: float, high: float, at_zero: float) -> "Block":
+    def spike_and_slab(sd: Array, low: float, high: float, at_zero: float) -> Block:
         """`scaled`, with the factor integrated out. Its log-normal law only guides the search,
         and ends at `high`.
         """
@@ -80,7 +80,7 @@ class Block:
         return replace(Block.scaled(sd, guide), integrated=True, levels=levels)
 
     @staticmethod
-    def autoregression(count: int, length: int, size: Scale, steps: Scale) -> "Block":
+    def autoregression(count: int, length: int, size: Scale, steps: Scale) -> Block:
         """The first orthonormal cosines of an AR(1) series, by its sd and its correlation time."""
         cosines = np.cos(np.pi * np.arange(count) / length)
 
@@ -98,7 +98,7 @@ class Block:
         amplitude: Scale,
         length: Scale,
         alpha: Scale,
-    ) -> "Block":
+    ) -> Block:
         """A constant of mean and sd `level`, and modes of variance ~ (1 + length^2 lam)^-alpha.
 
         The amplitude is the root mean square of the field about its mean.
@@ -121,7 +121,7 @@ class Block:
         return Block(mean, log_variance, guess[learned], spread[learned])
 
     @staticmethod
-    def spectrum(count: int, level: Scale, first: Scale) -> "Block":
+    def spectrum(count: int, level: Scale, first: Scale) -> Block:
         """A constant, and modes whose sd is learned band by band about first/k.
 
         A smooth law would not do for a periodic signal. To reach its peak it gives every other

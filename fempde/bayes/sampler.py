@@ -144,7 +144,7 @@ class Sampler:
         groups: Groups,
         plain: dict[str, Any],
         guide: Potential | None = None,
-    ) -> "Sampler":
+    ) -> Sampler:
         about = Quadratic(**plain["quadratic"]), plain["hyper"], plain["targets"]
         sampler = Sampler(likelihood, prior, groups, *about, guide)
         sampler.tuning = Tuning(**plain["tuning"])

@@ -24,7 +24,7 @@ class Written(NamedTuple):
     head: str | None = None
 
     @staticmethod
-    def of(folder: Path, name: str) -> "Written":
+    def of(folder: Path, name: str) -> Written:
         path = folder / name
         return Written(name, file_hash(path), path.stat().st_size, _head(path).hex())
 
@@ -52,7 +52,7 @@ class Record:
     format: int = FORMAT
 
     @staticmethod
-    def read(path: Path) -> "Record":
+    def read(path: Path) -> Record:
         """The record in the file, or an empty one if there is none to read."""
         try:
             stored = {"format": 1} | json.loads(path.read_text())
@@ -61,7 +61,7 @@ class Record:
                 return Record(
                     **stored | {"written": [Written(*each) for each in stored["written"]]}
                 )
-        except (OSError, ValueError, TypeError, KeyError, AttributeError):
+        except OSError, ValueError, TypeError, KeyError, AttributeError:
             return Record()
         raise InputError(
             f"{path.parent} was written by a later version of fempde. "

@@ -1,5 +1,7 @@
 """The commands of `fempde spde`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -112,7 +114,7 @@ def information(
 ) -> None:
     """The variance constants of a kernel."""
 
-    def work(job: "Job") -> "Result":
+    def work(job: Job) -> Result:
         from fempde.workflows.spde.information import kernel_information
 
         return kernel_information(kernel, dimension)
@@ -130,12 +132,12 @@ def information(
 
 def _prepare(
     command: str, path: Path, sections: tuple[str, ...], **choices: Any
-) -> tuple[Request, Callable[["Job"], "Result"]]:
+) -> tuple[Request, Callable[[Job], Result]]:
     from fempde.inputs.spde_file import read_spde_file
 
     file = read_spde_file(path)
 
-    def work(job: "Job") -> "Result":
+    def work(job: Job) -> Result:
         from fempde.workflows.spde import from_file
 
         return getattr(from_file, command)(file, job=job, **choices)

@@ -1,5 +1,7 @@
 """From the whole mesh on every rank to a dolfinx mesh that is shared out among the ranks."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -24,13 +26,13 @@ class Original:
     mesh: Any
     rows: Indices
 
-    def lives_on(self, comm: "Comm") -> bool:
+    def lives_on(self, comm: Comm) -> bool:
         from mpi4py import MPI
 
         return comm.Compare(self.mesh.comm) in (MPI.IDENT, MPI.CONGRUENT)
 
 
-def to_dolfinx(mesh: Geometry, comm: "Comm") -> tuple[Any, Indices]:
+def to_dolfinx(mesh: Geometry, comm: Comm) -> tuple[Any, Indices]:
     import basix.ufl
     import dolfinx
     import ufl

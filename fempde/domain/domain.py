@@ -64,7 +64,7 @@ class Domain:
         periodic: bool | Sequence[bool] = False,
         cells: int | None = None,
         degree: int | None = None,
-    ) -> "Domain":
+    ) -> Domain:
         """An interval, rectangle or box, with sides left, right, bottom, top, back and front.
 
         Args:
@@ -88,7 +88,7 @@ class Domain:
         return Domain("box", len(ends), ends, cells, degree, is_box=True, periodic=wraps)
 
     @staticmethod
-    def shape(name: str, *, cells: int | None = None, degree: int | None = None) -> "Domain":
+    def shape(name: str, *, cells: int | None = None, degree: int | None = None) -> Domain:
         """A disk, ball, annulus or lshape, which reaches from -1 to 1 along each axis.
 
         Args:
@@ -110,7 +110,7 @@ class Domain:
         label: int | None = None,
         cells: int | None = None,
         degree: int | None = None,
-    ) -> "Domain":
+    ) -> Domain:
         """The inside of a mask's smooth outline, with the boundaries outline, holes and frame.
 
         Args:
@@ -136,7 +136,7 @@ class Domain:
     @staticmethod
     def read(
         path: FileName, *, tags: FileName | Sequence[FileName] = (), degree: int | None = None
-    ) -> "Domain":
+    ) -> Domain:
         """The mesh in a file.
 
         Args:
@@ -155,7 +155,7 @@ class Domain:
     @staticmethod
     def from_dolfinx(
         mesh: Any, facet_tags: Any = None, *, cell_tags: Any = None, degree: int | None = None
-    ) -> "Domain":
+    ) -> Domain:
         """A dolfinx mesh. Every rank of the mesh must call this.
 
         Args:
@@ -169,7 +169,7 @@ class Domain:
         whole = gather(mesh, facet_tags, cell_tags)
         return Domain(mesh.name, whole.dimension, whole.bounds, degree=degree, supplied=whole)
 
-    def cut(self, lines: Sequence[Sequence[float]]) -> "Domain":
+    def cut(self, lines: Sequence[Sequence[float]]) -> Domain:
         """The same box, whose meshes all have lines where a coefficient jumps.
 
         Args:
@@ -237,7 +237,7 @@ def _box_bounds(bounds: ArrayLike) -> Array:
     wanted = f"a box needs [low, high] for each of one to three axes, not {bounds!r}"
     try:
         ends = np.array(bounds, dtype=float, ndmin=2)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError(wanted) from None
     if ends.shape[1:] != (2,) or not 1 <= len(ends) <= 3:
         raise InputError(wanted)

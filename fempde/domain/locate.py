@@ -20,7 +20,7 @@ _OF_THICKNESS = 1e-2  # but not by the thickness of a thin plate
 
 
 class Locator:
-    def __init__(self, mesh: Geometry, tolerance: float, coarser: "Locator | None") -> None:
+    def __init__(self, mesh: Geometry, tolerance: float, coarser: Locator | None) -> None:
         self._mesh, self._coarser = mesh, coarser
         self._nearest = Nearest(mesh)
         thickness = np.sort(np.diff(mesh.bounds)[:, 0])[-mesh.dimension]
@@ -49,7 +49,7 @@ class Locator:
         gdim = self._mesh.points.shape[1]
         try:
             x = np.asarray(points, dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError("points must be numbers, with one row for each point") from None
         if x.size == 0:
             return np.empty((0, gdim))

@@ -1,5 +1,7 @@
 """A mesh of simplices with named parts, whole on every rank and in the user's units."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -29,7 +31,7 @@ class Mesh(Geometry):
     regions: dict[str, Indices] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     tolerance: float = 0.0  # how far outside a point of the domain may lie, where that is known
-    coarser: "Mesh | None" = None  # the mesh that this one refines
+    coarser: Mesh | None = None  # the mesh that this one refines
     original: Original | None = None  # the user's dolfinx mesh that this one copies
 
     @property
@@ -61,7 +63,7 @@ class Mesh(Geometry):
         """
         return self._locator.locate(points, describe or (lambda i: f"point {i + 1}"), strict)
 
-    def refined(self) -> "Mesh":
+    def refined(self) -> Mesh:
         """The same region with every edge halved. Cell c has the children c * 2^dim onwards."""
         fine, children = refine(self), 2**self.dimension
         return replace(
@@ -78,7 +80,7 @@ class Mesh(Geometry):
             original=None,
         )
 
-    def to_dolfinx(self, comm: "Comm") -> tuple[Any, Indices]:
+    def to_dolfinx(self, comm: Comm) -> tuple[Any, Indices]:
         """This mesh shared out over `comm`, and the row of `cells` of each local cell."""
         if self.original and self.original.lives_on(comm):
             return self.original.mesh, self.original.rows

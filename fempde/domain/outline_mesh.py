@@ -68,7 +68,7 @@ class _Arc:
         q = np.linalg.lstsq(basis, aside)[0] * (self.end - self.start > _STRAIGHT)
         return q, self.length * float(np.sqrt(np.mean((aside - basis @ q) ** 2 + (along - s) ** 2)))
 
-    def halves(self) -> list["_Arc"]:
+    def halves(self) -> list[_Arc]:
         middle = (self.start + self.end) / 2
         return [replace(self, end=middle), replace(self, start=middle)]
 

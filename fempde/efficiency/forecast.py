@@ -53,7 +53,7 @@ class Planned(Experiment):
         numbers: Array,
         absorption: FieldLike,
         comm: Comm,
-    ) -> "Planned":
+    ) -> Planned:
         rough = Simulation.of(truth, design, numbers, absorption, comm, settled=ROUGH)
         return Planned(problem, rough.exact, prior, design)
 

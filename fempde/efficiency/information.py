@@ -95,7 +95,7 @@ class Round:
         *_, half, whole = self.by_modes.values()
         return self._relative(half, whole) / 4
 
-    def change_on(self, finer: "Round") -> float:
+    def change_on(self, finer: Round) -> float:
         ordinary = self._relative(np.diag(finer.ordinary), np.diag(self.ordinary))
         efficient = _left(finer.operators, self.fit.directions, self._gammas(finer.operators))
         missed = self.operators.overlooked()

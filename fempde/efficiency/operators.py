@@ -124,7 +124,7 @@ class Linearisation:
         times = self.equation.start + self.times
         return overlooked(self.system, self.numbers, self._absorption, times)
 
-    def rough(self, tolerance: float) -> "Linearisation":
+    def rough(self, tolerance: float) -> Linearisation:
         """The same to fewer digits, with fewer terms and fewer signals."""
         parts = self.system, self.numbers, self._absorption, self._span, self.pieces
         return Linearisation(*parts, max(tolerance, self._tolerance))

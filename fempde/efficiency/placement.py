@@ -45,7 +45,7 @@ class Survey:
     room: Array  # each one's prior sd over the length at which that direction is cut short
 
     @staticmethod
-    def of(estimate: MapEstimate, name: str, louder: float, few: MapEstimate) -> "Survey":
+    def of(estimate: MapEstimate, name: str, louder: float, few: MapEstimate) -> Survey:
         """From a fit of all the candidates, with noise that was this many times too loud.
 
         They may show f to be flatter than a few sensors can, so its prior is kept at least as wide

@@ -34,7 +34,7 @@ class Truth:
     @staticmethod
     def of(
         domain: Domain, values: dict[str, float], f: Field, f_min: float, duration: float
-    ) -> "Truth":
+    ) -> Truth:
         mesh = domain.mesh()
         rule = over_cells(mesh, np.arange(len(mesh.cells)), 2)
         some = np.random.default_rng(0).permutation(len(rule.points))[:MOST_PROBES]

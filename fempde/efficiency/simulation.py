@@ -40,7 +40,7 @@ class Simulation:
         comm: Comm,
         pause: Callable[[], None] = lambda: None,
         settled: float = SETTLED,
-    ) -> "Simulation":
+    ) -> Simulation:
         f = as_field(absorption, "absorption")
         blank = design.blank(problem.domain, problem.equation.start, problem.horizon)
         sd = blank.noise if blank.sd is None else blank.sd

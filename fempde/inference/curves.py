@@ -27,7 +27,7 @@ class Curves:
     maps: list[Map]
 
     @staticmethod
-    def of(estimate: MapEstimate, responses: dict[int, Array] | None = None) -> "Curves":
+    def of(estimate: MapEstimate, responses: dict[int, Array] | None = None) -> Curves:
         """`responses` may come from a checkpoint."""
         bends, responses = _bends(estimate), responses or _responses(estimate)
         maps: list[Map] = [Shear(bends[r], response) for r, response in responses.items()]

@@ -29,7 +29,7 @@ class Jacobian:
     @staticmethod
     def of(
         source: RunLikelihood, variance: Array, hiding: dict[str, Array], pause: Pause
-    ) -> "Jacobian":
+    ) -> Jacobian:
         """`variance` is the prior's. Unless it is given, the source gets its `hiding` from here."""
         run, rows = source.run, source.jacobian(source.point, pause)
         found = Jacobian(source, rows, rows @ rows.T)
@@ -89,7 +89,7 @@ class MapEstimate:
         like: JointLikelihood | None = None,
         frozen: list[Frozen] | None = None,
         pause: Pause = lambda: None,
-    ) -> "MapEstimate":
+    ) -> MapEstimate:
         """The effects' columns are frozen where the Jacobians are taken.
 
         That is at x, unless `jacobians` from a point nearby are given, or `frozen` says where.
@@ -110,7 +110,7 @@ class MapEstimate:
             likelihood, jacobians, Quadratic(x, *likelihood.misfit(x), hessian), hyper
         )
 
-    def moved(self, quadratic: Quadratic) -> "MapEstimate":
+    def moved(self, quadratic: Quadratic) -> MapEstimate:
         """With another quadratic model that has the same Hessian, whose factor is kept."""
         other = replace(self, quadratic=quadratic)
         law = vars(other)["law"] = self.law.about(quadratic, self.model.prior.mean, self.variance)
@@ -205,7 +205,7 @@ class MapEstimate:
         return gradient
 
     @cached_property
-    def linear(self) -> "MapEstimate":
+    def linear(self) -> MapEstimate:
         """With `score` for its gradient, so that it is exactly a linear model's.
 
         Any evidence must come from this. The true gradient has parts along directions that an aged
@@ -225,7 +225,7 @@ class MapEstimate:
         at = replace(at, gradient=at.gradient - tilt)
         return replace(at, value=at.value + to.value - at(to.point)[0])
 
-    def with_sds(self, sds: list[float]) -> "MapEstimate":
+    def with_sds(self, sds: list[float]) -> MapEstimate:
         """With these sizes of the runs' noise."""
         old = self.likelihood
         new = replace(old, parts=[part.with_sd(sd) for part, sd in zip(old.parts, sds)])

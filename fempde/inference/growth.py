@@ -26,7 +26,7 @@ class Bias:
     overall: float  # in all the unknowns and in the misfit, as a share of what is tolerable
 
     @staticmethod
-    def against(estimate: MapEstimate, run: int, plan: Plan) -> "Bias":
+    def against(estimate: MapEstimate, run: int, plan: Plan) -> Bias:
         parts, at = list(estimate.likelihood.parts), estimate.quadratic
         own = parts[run]
         # Without effects any anchor will do, and at x one solution serves twice.
@@ -37,7 +37,7 @@ class Bias:
         return Bias.of(estimate, value - at.value, gradient - at.gradient)
 
     @staticmethod
-    def of(estimate: MapEstimate, rise: float, gradient: Array) -> "Bias":
+    def of(estimate: MapEstimate, rise: float, gradient: Array) -> Bias:
         shift, model = estimate.law.solve(gradient), estimate.model
         targets = shift[model.watched] / estimate.sd * bool(model.targets)
         moved = np.sqrt(abs(shift @ gradient) / (0.2 * max(float(estimate.informed.sum()), 5)))

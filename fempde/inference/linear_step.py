@@ -29,7 +29,7 @@ class Setting:
     seems_ideal: bool  # of this run's sensors
 
     @staticmethod
-    def of(estimate: MapEstimate, run: int) -> "Setting":
+    def of(estimate: MapEstimate, run: int) -> Setting:
         model, (names, every) = estimate.model, estimate.scales
         blocks, _ = scaled_blocks(model.prior, estimate.hyper)
         own = {model.key(run, name) for name in model.runs[run].prior.blocks}
@@ -59,7 +59,7 @@ class Step:
     pull: Array
 
     @staticmethod
-    def of(setting: Setting, cross: Array, own: Array, gradient: Array, sd: Array) -> "Step":
+    def of(setting: Setting, cross: Array, own: Array, gradient: Array, sd: Array) -> Step:
         """From the Hessian's new blocks and the misfit's new gradient."""
         estimate, kept = setting.estimate, setting.kept
         law, follow = estimate.law, estimate.law.solve(cross)

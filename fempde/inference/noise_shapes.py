@@ -128,8 +128,8 @@ def _profile(squares: Array, features: list[Array], independent: float) -> Array
     gain = (len(y) * np.log(np.mean(ratios * variance)) - np.log(variance).sum()) * 2 / ratios.var()
     if gain * independent < EVIDENCE_FOR_PROFILE:
         return None
-    variance = LEAST_PROFILE**2 + sum(w / size * f for w, size, f in zip(weights, sizes, features))
-    return np.sqrt(variance / np.mean(variance))
+    whole = LEAST_PROFILE**2 + sum(w / size * f for w, size, f in zip(weights, sizes, features))
+    return np.sqrt(whole / np.mean(whole))
 
 
 def sensor_scales(

@@ -21,7 +21,7 @@ class Scatter:
     in_log: bool
 
     @staticmethod
-    def of(estimates: list[Estimate]) -> "Scatter":
+    def of(estimates: list[Estimate]) -> Scatter:
         in_log = all(each.samples.min() > 0 for each in estimates)
         values = [np.log(each.samples) if in_log else each.samples for each in estimates]
         means, variances = np.array([(each.mean(), each.var()) for each in values]).T

@@ -37,7 +37,7 @@ class Residuals:
     sensor_values: dict[str, Array]  # their posterior means, by (column, sensor)
 
     @staticmethod
-    def of(estimate: MapEstimate, run: int, directions: Array | None = None) -> "Residuals":
+    def of(estimate: MapEstimate, run: int, directions: Array | None = None) -> Residuals:
         """`directions` of the model's coordinates take the place of the probes."""
         part, own = estimate.likelihood.parts[run], estimate.model.indices[run]
         probing = directions is None

@@ -34,7 +34,7 @@ class RunState:
     frozen: Frozen | None = None  # the likelihood's, for this plan alone
 
     @staticmethod
-    def of(estimate: MapEstimate, run: int) -> "RunState":
+    def of(estimate: MapEstimate, run: int) -> RunState:
         own, x = estimate.runs[run], estimate.own(run)
         hyper = estimate.hyper[estimate.model.hyper_indices[run]]
         values = {name: x[place] for name, place in own.prior.places.items()}
@@ -43,7 +43,7 @@ class RunState:
             own.plan, estimate.noises[run], values, hypers, estimate.likelihood.parts[run].frozen
         )
 
-    def under(self, plan: Plan, experiment: Experiment) -> "RunState":
+    def under(self, plan: Plan, experiment: Experiment) -> RunState:
         """The same fields, as a start for another plan."""
         values, hypers, old = dict(self.values), dict(self.hypers), self.plan
         if "absorption freed" in values and plan.freed != old.freed:
@@ -104,7 +104,7 @@ class Stage:
                 hyper[prior.hyper_places[model.key(r, name)]][: len(learned)] = learned
         return model, x, prior.whole.clip(hyper), [state.noise for state in self.runs]
 
-    def at(self, estimate: MapEstimate, plans: list[Plan] | None = None, **changes: Any) -> "Stage":
+    def at(self, estimate: MapEstimate, plans: list[Plan] | None = None, **changes: Any) -> Stage:
         """Moved to an estimate, perhaps as the start for other plans."""
         states = [RunState.of(estimate, r) for r in range(len(estimate.runs))]
         if plans is not None:
@@ -115,7 +115,7 @@ class Stage:
         return asdict(self)
 
     @staticmethod
-    def from_plain(plain: dict[str, Any]) -> "Stage":
+    def from_plain(plain: dict[str, Any]) -> Stage:
         def state(run: dict[str, Any]) -> RunState:
             plan = Plan(**run["plan"] | {"level": Level(**run["plan"]["level"])})
             return RunState(
@@ -128,7 +128,7 @@ class Stage:
         return Stage(**plain | rebuilt)
 
     @staticmethod
-    def from_format_1(plain: dict[str, Any], experiment: Experiment, laws: Laws) -> "Stage":
+    def from_format_1(plain: dict[str, Any], experiment: Experiment, laws: Laws) -> Stage:
         """The mode that release 0.1.0 stored. Its x had theta first and F last."""
         old, x = dict(plain["plan"]), plain["x"]
         old["level"], old["sharpness"] = Level(**old["level"]), old.pop("bend")

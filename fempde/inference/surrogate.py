@@ -36,7 +36,7 @@ class Surrogate:
     own: Quadratic
 
     @staticmethod
-    def about(estimate: MapEstimate, full: Quadratic | None = None) -> "Surrogate":
+    def about(estimate: MapEstimate, full: Quadratic | None = None) -> Surrogate:
         parts = [
             _reduced(part, estimate.own(r)) for r, part in enumerate(estimate.likelihood.parts)
         ]
@@ -67,7 +67,7 @@ class Surrogate:
 
     def calibrated(
         self, estimate: MapEstimate, draws: Array, full: Array
-    ) -> tuple["Surrogate", Array | None]:
+    ) -> tuple[Surrogate, Array | None]:
         """With the full model's mean gradient over some draws, and so nearly its mean. Also the
         bias that may be left, in sd of each target, or None if it is not to serve.
 

@@ -49,7 +49,7 @@ class Column:
         texts, codes = self.distinct
         return texts[codes[row]]
 
-    def where(self, kept: Mask) -> "Column":
+    def where(self, kept: Mask) -> Column:
         return self if kept.all() else replace(self, cells=self.cells[kept], rows=self.rows[kept])
 
     def refuse(self, text: str, cause: str) -> NoReturn:

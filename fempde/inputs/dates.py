@@ -150,7 +150,7 @@ def _by_pattern(texts: list[str], pattern: str, refuse: _Refuse) -> Moments:
         for part in pattern.split()
     ]
     padded = [
-        " ".join(map(str.zfill, text.split(), widths))
+        " ".join(map(str.zfill, text.split(), widths, strict=True))
         if any(widths) and len(text.split()) == len(widths)
         else text
         for text in texts

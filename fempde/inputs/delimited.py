@@ -65,7 +65,6 @@ def _parse(body: str, header: Header, source: str, **how: Any) -> pd.DataFrame:
                     skip_blank_lines=False,
                     skipinitialspace=True,
                     keep_default_na=False,
-                    float_precision="round_trip",
                     **how,
                 )
         except pd.errors.ParserError as error:

@@ -60,7 +60,7 @@ def decoding(path: Path, kind: str) -> Iterator[None]:
     """Turns whatever a library raises for a damaged file, which is all kinds, into a message."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]

@@ -111,7 +111,7 @@ class _Translator:
                 tree = ast.parse(self.source, mode="eval")
         except SyntaxError as error:
             self.refuse((error.offset or 0) - 1, self.explain(error))
-        except (RecursionError, MemoryError):
+        except RecursionError, MemoryError:
             self.refuse(0, "the formula has too many terms, or is nested too deeply.")
         self.visit(tree.body, 0)
         return self.steps

@@ -26,7 +26,7 @@ def plain_table(text: str, source: str) -> str:
         elif not first and any(map(str.strip, rest)):
             try:
                 (start,), (step,) = ({*map(float, stated[key])} for key in ("X0", "Delta_X"))
-            except (KeyError, ValueError):
+            except KeyError, ValueError:
                 raise InputError(
                     f"{source}, row {i + 1}: the time is blank, and the header does not give the "
                     "channels one X0 and one Delta_X. Save the file with X columns."

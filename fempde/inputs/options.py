@@ -64,7 +64,7 @@ def _one_or_two_names(value: Any) -> tuple[str, ...]:
 def _zone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         hint = suggestion(name, sorted(available_timezones()))
         hint = hint if hint.endswith("?") else 'Give one such as "Europe/Berlin" or "UTC".'
         raise ValueError(f"{shown(name)} is not a time zone. {hint}") from None

@@ -153,7 +153,7 @@ def real(values: ArrayLike, name: str) -> Array:
     try:
         if np.asarray(values).dtype.kind not in "cmM":
             return np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise InputError(f"{name} must be an array of real numbers.")
 

@@ -44,7 +44,7 @@ class Origin:
     stamp: str | None
 
     @staticmethod
-    def at(epoch: str | None) -> "Origin | None":
+    def at(epoch: str | None) -> Origin | None:
         return None if epoch is None else Origin(epoch)
 
 

@@ -43,7 +43,7 @@ class StoredImage:
     metadata: Metadata = field(default_factory=Metadata)
 
     @staticmethod
-    def of(array: Any) -> "StoredImage":
+    def of(array: Any) -> StoredImage:
         """An array whose last axes are rows and columns."""
         return StoredImage(array, ("Q" * len(array.shape) + "YX")[2:])
 

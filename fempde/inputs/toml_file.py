@@ -54,7 +54,7 @@ class Section(BaseModel):
                 raise ValueError(f"unknown {'section' if is_section else 'key'} {key!r}. {hint}")
         return table
 
-    def given(self, model: "type[Section]") -> dict[str, Any]:
+    def given(self, model: type[Section]) -> dict[str, Any]:
         """Those keys of `model` that were stated, with their values."""
         return {key: getattr(self, key) for key in self.model_fields_set & set(model.model_fields)}
 

@@ -73,7 +73,7 @@ class Units:
     time: str | None = None
     value: str | None = None
 
-    def relabelled(self, stated: UnitsSection, source: str) -> "Units":
+    def relabelled(self, stated: UnitsSection, source: str) -> Units:
         """With the stated labels, unless one would put D in another unit than the file's."""
         labels = stated.model_dump(exclude_none=True)
         for key in ("length", "time"):

@@ -25,7 +25,7 @@ class TimeBasis:
     settled: float = 0.0  # the time before which derivatives are taken as zero
 
     @staticmethod
-    def of(histories: Callable[[Array], Array], times: Array, others: Array) -> "TimeBasis":
+    def of(histories: Callable[[Array], Array], times: Array, others: Array) -> TimeBasis:
         """For the histories, and for other series by (time, series)."""
         own = histories(times)
         every = np.hstack([own, others])
@@ -39,7 +39,7 @@ class TimeBasis:
         return TimeBasis(times, histories, np.ascontiguousarray(vectors[:, :rank]), reduce)
 
     @staticmethod
-    def of_delays(times: Array, count: int, settled: float) -> "TimeBasis":
+    def of_delays(times: Array, count: int, settled: float) -> TimeBasis:
         """Each of so many histories now, one `delay` ago and two. It has no values."""
         now, last, earlier = np.split(np.eye(3 * count), 3, axis=1)
         basis = TimeBasis(times, np.zeros_like, np.zeros((0, 3 * count)), now, settled)

@@ -28,7 +28,7 @@ class Compressed:
     damping: Array | None = None  # V by (axis, row, sensor), for rows multiplied by I - V V^T
 
     @staticmethod
-    def of(panel: Panel, vectors: Array, correlation_time: float) -> "Compressed":
+    def of(panel: Panel, vectors: Array, correlation_time: float) -> Compressed:
         """`vectors` is the basis, by (time, vector)."""
         data = panel.scales * panel.whiten(panel.values, correlation_time)
         length, size, rest = data.shape[1], vectors.shape[1], 0.0
@@ -58,7 +58,7 @@ class Compressed:
             panel, rows, statistic, float(rest), panel.log_determinant(correlation_time)
         )
 
-    def integrating(self, columns: Array) -> "Compressed":
+    def integrating(self, columns: Array) -> Compressed:
         """With each sensor's own multiples of some columns integrated out, under N(0, 1) priors.
 
         `columns` is by (column, vector, sensor). With E = U s W^T a sensor's whitened columns, its
@@ -125,7 +125,7 @@ class Statistic:
             [np.tile(every[part.panel.sensors], len(part.statistic)) for part in self.parts]
         )
 
-    def integrating(self, columns: Array) -> "Statistic":
+    def integrating(self, columns: Array) -> Statistic:
         return Statistic([part.integrating(columns) for part in self.parts], self.sensors)
 
     def predict(self, coefficients: Array) -> Array:

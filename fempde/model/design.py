@@ -72,7 +72,7 @@ class Design:
                 raise InputError(f"the design's {name} must be 0 or positive, not {value}")
 
     @staticmethod
-    def white_noise(n: float) -> "Design":
+    def white_noise(n: float) -> Design:
         """X = u + W/sqrt(n) on all of space and time."""
         return Design(n=n)
 
@@ -83,7 +83,7 @@ class Design:
         *,
         noise: float,
         **errors: Any,
-    ) -> "Design":
+    ) -> Design:
         """One reading for each pair of a time and a point. `Design` lists the `errors`."""
         x, t = np.asarray(points, dtype=float), np.asarray(times, dtype=float)
         return Design(None, x, t, True, noise, **errors)
@@ -95,7 +95,7 @@ class Design:
         *,
         noise: float,
         **errors: Any,
-    ) -> "Design":
+    ) -> Design:
         """Every sensor at every time. A count stands for that many a side, or evenly in time."""
         x, t = (
             int(given) if isinstance(given, Integral) else np.asarray(given, dtype=float)

@@ -91,7 +91,7 @@ class Experiment:
             return field(self.points)
         means, firsts = self.means.tocsc(), range(0, len(self.points), POINTS_AT_ONCE)
         parts = (slice(first, first + POINTS_AT_ONCE) for first in firsts)
-        return sum(field(self.points[part]) @ means[:, part].T for part in parts)
+        return np.asarray(sum(field(self.points[part]) @ means[:, part].T for part in parts))
 
     @cached_property
     def digest(self) -> bytes:

@@ -58,7 +58,7 @@ class ForwardMap:
         """Whether vectors are combined in time before the sensors see them, as suits images."""
         return self.sensors.count > self.system.unknowns
 
-    def __call__(self, x: Array) -> "Evaluation":
+    def __call__(self, x: Array) -> Evaluation:
         return Evaluation(self, x)
 
 

@@ -52,9 +52,7 @@ class RunLikelihood:
     hiding: dict[str, Array] = field(default_factory=dict)
 
     @staticmethod
-    def at(
-        run: Run, x: Array, noise: Noise, like: "RunLikelihood | None" = None
-    ) -> "RunLikelihood":
+    def at(run: Run, x: Array, noise: Noise, like: RunLikelihood | None = None) -> RunLikelihood:
         """`like` may spare compressing the readings again."""
         experiment, values = run.experiment, run.effect_values(x)
         like = like if like is not None and _same_shape(like.noise, noise) else None
@@ -97,7 +95,7 @@ class RunLikelihood:
     def record(self) -> LongRecord | None:
         return self.plain.record if isinstance(self.plain, Innovations) else None
 
-    def condensed(self, x: Array) -> "RunLikelihood":
+    def condensed(self, x: Array) -> RunLikelihood:
         """The same likelihood in other rows, which repay many evaluations near x."""
         plain = self.plain
         if not isinstance(plain, Innovations) or self.fixed.size**2 > DENSEST * len(plain.values):
@@ -118,7 +116,7 @@ class RunLikelihood:
             change = plain.record.change_of_ends(likely, left, self.noise.sd, rng)
             yield replace(held, powers=held.powers + change.powers)
 
-    def with_columns_of(self, other: "RunLikelihood") -> "RunLikelihood":
+    def with_columns_of(self, other: RunLikelihood) -> RunLikelihood:
         """For the same point on another mesh. The columns' own error is of the second order."""
         if self.record is not other.record:
             like = replace(other, point=self.point, noise=self.noise)
@@ -131,7 +129,7 @@ class RunLikelihood:
         vars(found)["_hidden"] = {name: turn @ each for name, each in other._hidden.items()}
         return found
 
-    def with_sd(self, sd: float) -> "RunLikelihood":
+    def with_sd(self, sd: float) -> RunLikelihood:
         other = replace(self, noise=replace(self.noise, sd=sd))
         vars(other).update({key: vars(self)[key] for key in vars(self).keys() - vars(other).keys()})
         return other

@@ -44,7 +44,7 @@ class LongRecord:
     order: Indices  # of the readings
 
     @staticmethod
-    def at(run: Run, x: Array, noise: Noise) -> tuple["LongRecord", Signals]:
+    def at(run: Run, x: Array, noise: Noise) -> tuple[LongRecord, Signals]:
         """With the estimate of g that goes with these coordinates."""
         experiment, readings, forward = run.experiment, run.experiment.readings, run.forward
         evaluation, values = forward(x[: run.split]), run.effect_values(x)
@@ -210,7 +210,7 @@ class LongRecord:
         copies[:, self.order] = drawn + own(own.transposed(self.whiten.solve(series)))
         return before - copies[0]
 
-    def with_rough_ends(self, ends: Signals, sd: float) -> "LongRecord":
+    def with_rough_ends(self, ends: Signals, sd: float) -> LongRecord:
         """At least as rough between the knots as a random walk with the same finest detail.
 
         The sensors may be too far in to show that, but a prediction near an end must allow for it.
@@ -244,7 +244,7 @@ class Innovations:
     matrix: Array | None = None  # (row, vector and sensor)
 
     @staticmethod
-    def of(record: LongRecord, vectors: Array) -> "Innovations":
+    def of(record: LongRecord, vectors: Array) -> Innovations:
         return Innovations(record, vectors, record.whiten(record.values[None])[0])
 
     @property
@@ -279,7 +279,7 @@ class Innovations:
         table = np.bincount(self._cells, series, len(self.vectors) * self.sensors)
         return self.vectors.T @ table.reshape(-1, self.sensors)
 
-    def condensed(self, near: Array) -> "Innovations":
+    def condensed(self, near: Array) -> Innovations:
         """With a cost that does not depend on the record's length. `near` are coefficients that
         fit the readings, about which no digits are lost.
         """

@@ -101,7 +101,7 @@ class JointLikelihood:
         except SolverFailure:
             return np.inf
 
-    def condensed(self, x: Array) -> "JointLikelihood":
+    def condensed(self, x: Array) -> JointLikelihood:
         """The same, made ready for many evaluations near x."""
         pairs = zip(self.parts, self.model.indices)
         return replace(self, parts=[part.condensed(x[own]) for part, own in pairs])

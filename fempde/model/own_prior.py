@@ -35,7 +35,7 @@ class Function:
     rule: Callable[[Array], Any] = field(compare=False, repr=False)
 
     @staticmethod
-    def of(key: str, given: Any) -> "Function":
+    def of(key: str, given: Any) -> Function:
         variable = VARIABLES[key]
         if isinstance(given, Function):
             return given

@@ -107,7 +107,7 @@ class Problem:
     @classmethod
     def from_images(
         cls, readings: Observations, domain: Domain | None = None, **equation: Any
-    ) -> "Problem":
+    ) -> Problem:
         """The problem that a stack shows, whose initial state is inferred.
 
         The sample goes on past the frame, so u is inferred there too. Nothing flows through a

@@ -84,7 +84,7 @@ class Run:
             return replace(self.link, least=self.experiment.prior.f_min)
         return self.link
 
-    def under(self, plan: Plan) -> "Run":
+    def under(self, plan: Plan) -> Run:
         if plan == self.plan:
             return self
         other = Run(self.experiment, self.laws, plan, self.groups)
@@ -100,7 +100,7 @@ class Run:
         """
         return SETTLING * self.experiment.step
 
-    def holding(self, ends: Signals) -> "Run":
+    def holding(self, ends: Signals) -> Run:
         """With these values of a long record's inferred ends."""
         other, forward = copy(self), self.forward
         other.ends = ends

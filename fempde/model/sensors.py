@@ -17,7 +17,7 @@ class Sensors:
     comm: Comm
 
     @staticmethod
-    def of(matrix: sp.csr_array, comm: Comm, means: sp.csr_array | None = None) -> "Sensors":
+    def of(matrix: sp.csr_array, comm: Comm, means: sp.csr_array | None = None) -> Sensors:
         """From this rank's matrix of values at points, and the one that averages the points."""
         matrix = matrix if means is None else means @ matrix
         return Sensors(Pattern.of(matrix), matrix.data, comm)
@@ -32,6 +32,6 @@ class Sensors:
     def transposed(self, weights: Array) -> Array:
         return self.pattern.multiply_transposed(self.entries, weights)
 
-    def on(self, basis: Array) -> "Sensors":
+    def on(self, basis: Array) -> Sensors:
         """The same sensors, for fields given by their coefficients in a basis."""
         return Sensors(FullPattern(self.count, len(basis)), self(basis).T.ravel(), MPI.COMM_SELF)

@@ -55,7 +55,7 @@ class Panel:
             return (own @ vectors.T)[..., rows, self.times]
         return (vectors[self.times] @ own[..., None])[..., 0]
 
-    def subset(self, rows: slice) -> "Panel":
+    def subset(self, rows: slice) -> Panel:
         """Some of the series, for work that does not ask which sensors they are."""
         arrays = {name: each for name, each in vars(self).items() if name != "sensors"}
         return Panel(

@@ -44,7 +44,7 @@ class Spline:
         seen: Array,
         delay: float,
         settled: float,
-    ) -> "Spline":
+    ) -> Spline:
         """For readings at these sorted times and sensors.
 
         `seen` is by (k, term, end, sensor): what a sensor shows of each history k delays ago.

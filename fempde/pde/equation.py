@@ -124,7 +124,7 @@ class Equation:
         return [each for each in found if each is not None]
 
     @property
-    def unforced(self) -> "Equation":
+    def unforced(self) -> Equation:
         """With no source, and an ambient level of zero."""
         return replace(self, source=None, ambient=0.0, ambient_change=None)
 

@@ -64,7 +64,7 @@ class Expansion:
     @staticmethod
     def choose(
         response: Response, sizes: Array, times: Array, tolerance: float, growth: float = 0.0
-    ) -> "Expansion":
+    ) -> Expansion:
         """The fewest terms that bring the inputs' tails, weighted by `sizes`, under tolerance.
 
         The expansion serves any f that is at least -`growth`.

@@ -95,18 +95,18 @@ class Field:
     def unknowns(self) -> set[str]:
         return names_in(self.steps).intersection(self.scope.numbers)
 
-    def given(self, values: Mapping[str, float]) -> "Field":
+    def given(self, values: Mapping[str, float]) -> Field:
         """With these values in place of its unknowns."""
         return self.with_steps(substituted(self.steps, values)) if self.unknowns else self
 
-    def less(self, level: float) -> "Field":
+    def less(self, level: float) -> Field:
         if not level:
             return self
         if self.steps:
             return self.with_steps((*self.steps, level, (np.subtract, 2)))
         return replace(self, rule=lambda x, t: np.asarray(self.rule(x, t), dtype=float) - level)
 
-    def with_steps(self, steps: Steps) -> "Field":
+    def with_steps(self, steps: Steps) -> Field:
         """Another formula under the same name, such as a part of this one."""
         names, scope = names_in(steps), self.scope
 

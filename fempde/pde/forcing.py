@@ -43,7 +43,7 @@ class Forcing:
         tolerance: float,
         *,
         apart: bool = False,
-    ) -> "Forcing":
+    ) -> Forcing:
         """The given inputs from the start to `span` after it, separated to `tolerance`.
 
         Steady boundary values share a column, and a label, unless they are to be kept `apart`.
@@ -78,7 +78,7 @@ class Forcing:
         )
 
     @staticmethod
-    def of_ambient(system: SparseSystem, equation: Equation, span: float) -> "Forcing":
+    def of_ambient(system: SparseSystem, equation: Equation, span: float) -> Forcing:
         """How w changes as the ambient level rises by 1. The change in u is 1 more than that.
 
         Stated values of u stay as they are. Inferred ones rise with the level.
@@ -102,7 +102,7 @@ class Forcing:
             np.multiply(each.convolved(times, rates), rates + 1 / tau, out=own)
         return values
 
-    def with_values(self, values: Array) -> "Forcing":
+    def with_values(self, values: Array) -> Forcing:
         """Further columns of boundary values, whose time factors the caller supplies."""
         return replace(
             self,

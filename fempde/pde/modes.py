@@ -29,7 +29,7 @@ class Modes(Protocol):
     def __call__(self, points: Array) -> Array:
         """The values, by (mode, point)."""
 
-    def carry(self, coefficients: Array, old: "Modes") -> Array:
+    def carry(self, coefficients: Array, old: Modes) -> Array:
         """The coefficients of the field that has these coefficients in fewer modes."""
 
 
@@ -54,7 +54,7 @@ class BoxModes:
     factors: Indices  # (axis, mode)
 
     @staticmethod
-    def of(bounds: Array, periodic: tuple[bool, ...], count: int) -> "BoxModes":
+    def of(bounds: Array, periodic: tuple[bool, ...], count: int) -> BoxModes:
         j = np.arange(count + 2)
         lengths = np.maximum(np.ptp(bounds, axis=1), 1e-9 * np.ptp(bounds, axis=1).max())
         wavenumbers, phases, sums = [], [], np.zeros(1)
@@ -101,7 +101,7 @@ class MeshModes:
     vectors: Array  # (mode, dof)
 
     @staticmethod
-    def of(domain: Domain, count: int) -> "MeshModes":
+    def of(domain: Domain, count: int) -> MeshModes:
         wanted = count + 4 + count // 16  # with some to spare, among which to find a gap
         space = _space_for(domain, wanted)
         eigenvalues, vectors = lowest_pairs(space, wanted)

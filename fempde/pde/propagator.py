@@ -141,7 +141,7 @@ class Trajectory:
                 start[direction] = propagator.start(*forcing.combined(dweights[direction]))
         return self._tangent(change, start)
 
-    def merged(self, merging: Array) -> "Trajectory":
+    def merged(self, merging: Array) -> Trajectory:
         """For the tangents in f of these sums of the inputs, by (sum, input)."""
         other = copy(self)
         other.vectors, other._solved = merging @ self.vectors, merging @ self._solved

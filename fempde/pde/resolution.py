@@ -31,7 +31,7 @@ class Level:
         finer = 2**self.refinements if domain.meshed else self.cells / COARSEST[d]
         return round(len(mesh.cells) / (1, 2, 6)[d - 1] * (finer * self.degree) ** d)
 
-    def reference(self, domain: Domain) -> "Level":
+    def reference(self, domain: Domain) -> Level:
         """A level whose error is far below this one's, whether or not the solution is smooth."""
         degree = max(self.degree + 1, 3)
         if domain.meshed:

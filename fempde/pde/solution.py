@@ -134,7 +134,7 @@ class Solution(SpaceTimeField):
         level = float(dnumbers @ self._ambient_gradient)
         return SpaceTimeField(self.space, windows, Field("dinitial", initial), self.start, level)
 
-    def adjoint(self, residual: Observations) -> "Sensitivity":
+    def adjoint(self, residual: Observations) -> Sensitivity:
         """The derivatives of Sum_i residual_i u(x_i, t_i), from one pass backwards.
 
         Args:
@@ -199,7 +199,7 @@ class Solution(SpaceTimeField):
 
     def _response_to(
         self, initial: FieldLike | None, boundary: FieldLike | None
-    ) -> "Solution | None":
+    ) -> Solution | None:
         """u is linear in these, so its derivative solves the equation that has nothing else."""
         if initial is None and boundary is None:
             return None

@@ -37,13 +37,13 @@ HIGHEST_DEGREE = 600  # of a quadrature
 class Integrator:
     """Integrals against the basis functions of a space, by one quadrature."""
 
-    def __init__(self, space: "Space", cells: Indices | slice, rule: Quadrature) -> None:
+    def __init__(self, space: Space, cells: Indices | slice, rule: Quadrature) -> None:
         self.points, self.weights, self.reference = rule.points, rule.weights, rule.reference
         self.cells, self._table = cells, space.tabulate(rule.reference)[0]
         self._dofs, self._slots = space.dofs[cells], space.slots[cells]
         self._size, self._entries = space.size, len(space.pattern.columns)
 
-    def weighted(self, density: Array) -> "Integrator":
+    def weighted(self, density: Array) -> Integrator:
         """The same rule, with this factor at its points in every integral."""
         rule = copy.copy(self)
         rule.weights = self.weights * density.reshape(self.weights.shape)
@@ -214,7 +214,7 @@ class Space:
         values = np.broadcast_to(coefficient, math.prod(shape)).reshape(shape)
         return self._assembler.over_cells(term, values, constant)
 
-    def assemble_on(self, term: str, coefficient: Array, facets: "Facets") -> Array:
+    def assemble_on(self, term: str, coefficient: Array, facets: Facets) -> Array:
         """The entries of a term over facets, from its coefficient at their points."""
         entries = np.zeros(len(self.pattern.columns))
         for number, (rule, values) in enumerate(facets.split(coefficient)):
@@ -251,7 +251,7 @@ class Space:
         matrix.setValuesCOO(entries)
         return matrix
 
-    def gathered(self, fields: Array) -> tuple["Space", Array]:
+    def gathered(self, fields: Array) -> tuple[Space, Array]:
         """The same fields, by (field, dof), on a space that every rank holds whole."""
         if self.comm.size == 1:
             return self, fields

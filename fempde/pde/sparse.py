@@ -23,7 +23,7 @@ class Pattern:
     width: int
 
     @staticmethod
-    def of(matrix: sp.csr_array) -> "Pattern":
+    def of(matrix: sp.csr_array) -> Pattern:
         # Unsigned, so that the loops need no test for negative indices.
         starts, columns = matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
         return Pattern(starts, columns, matrix.shape[1])

@@ -18,7 +18,7 @@ class Labels:
     reading: str = "u"  # what is read
 
     @staticmethod
-    def of(readings: Observations) -> "Labels":
+    def of(readings: Observations) -> Labels:
         units = readings.units
         length, time = (symbol(each) or each or "" for each in (units.length, units.time))
         relative = readings.camera is not None and readings.camera.brightness is not None

@@ -86,7 +86,8 @@ def _slices(mesh: Mesh, parts: int) -> View:
         cuts.append(_cut(mesh, near, parts, across, level))
         shift = step * [tile % 2, 1 - tile // 2]
         flats.append(cuts[-1].points[:, along] - low[along] + shift)
-        captions.append((*(shift + size[along] * [0.5, 1]), f"{'xyz'[across]} = {shown(level)}"))
+        x, y = shift + size[along] * [0.5, 1]
+        captions.append((x, y, f"{'xyz'[across]} = {shown(level)}"))
     ticks = tuple(
         {
             tile * stride + share * size[axis]: shown(low[axis] + share * size[axis])

@@ -137,7 +137,8 @@ def read(groups: dict[str, Record], prefix: str = "") -> Record:
             blocks["u"], groups["constant_data"]["in_block"].astype(int)
         )
     statistics = groups.get(f"{prefix}sample_stats", {})
-    return {name: fit.get(name) for name in (*fit_summary.NUMBERS, *_ARRAYS)} | {
+    return {
+        **{name: fit.get(name) for name in (*fit_summary.NUMBERS, *_ARRAYS)},
         "parameters": {
             name: Estimate(fit[f"parameter_{k}"].reshape(shape))
             for k, (name, shape) in enumerate(fit["parameters"].items())

@@ -1,7 +1,5 @@
 """What a fit has found. Its words, figures and files are made from this."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property

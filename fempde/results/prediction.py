@@ -43,7 +43,7 @@ class Benchmark:
     values: Array
 
     @staticmethod
-    def of(evaluation: Evaluation, points: Array, times: Array) -> "Benchmark":
+    def of(evaluation: Evaluation, points: Array, times: Array) -> Benchmark:
         system = evaluation.model.system
         assert isinstance(system, SparseSystem)
         space = system.space
@@ -63,7 +63,7 @@ class Predictor:
     record: tuple[Array, dict[str, Any], Array] | None = None
 
     @staticmethod
-    def of(part: RunLikelihood, x: Array) -> "Predictor":
+    def of(part: RunLikelihood, x: Array) -> Predictor:
         """From draws of the run's coordinates."""
         run, experiment = part.run, part.run.experiment
         x = x[np.unique(np.linspace(0, len(x) - 1, DRAWS).astype(int))]

@@ -103,7 +103,7 @@ def _study(folder: Path, summary: Record, common: Record) -> Result:
     from fempde.results.study import StudyResult
 
     require_file(folder / "replicates.csv")
-    frame = pd.read_csv(folder / "replicates.csv", float_precision="round_trip")
+    frame = pd.read_csv(folder / "replicates.csv")
     return StudyResult(
         **{name: summary[name] for name in ("kind", "method", "theta")},
         rows=tuple(summary["rows"]),

@@ -102,7 +102,7 @@ class Checkpoint:
                     inputs = outline["inputs"]
                     version = inputs.pop(VERSION_IN_FORMAT_1) if found == 1 else outline["version"]
                     return found, version, inputs, _rebuild(outline["state"], archive)
-        except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
+        except OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile:
             raise InputError(
                 f"{self.path} is damaged, or is not a checkpoint. Delete it to start again."
             ) from None

@@ -22,7 +22,7 @@ class Groups:
     across: Comm
 
     @staticmethod
-    def split(world: Comm | None = None, ranks_per_group: int = 1) -> "Groups":
+    def split(world: Comm | None = None, ranks_per_group: int = 1) -> Groups:
         world = MPI.COMM_WORLD if world is None else world
         if ranks_per_group < 1 or world.size % ranks_per_group:
             raise InputError(
@@ -40,7 +40,7 @@ class Groups:
         """Whether this is the one rank that writes and prints."""
         return self.world.rank == 0
 
-    def alone(self) -> "Groups":
+    def alone(self) -> Groups:
         """This group as a world of its own, for a job that it runs without the others."""
         return Groups(self.within, self.within, MPI.COMM_SELF)
 

@@ -40,8 +40,8 @@ class Kernel:
 
     @staticmethod
     def of(
-        given: "str | Kernel" = DEFAULT_KERNEL, dimension: int = 1, where: str = "kernel"
-    ) -> "Kernel":
+        given: str | Kernel = DEFAULT_KERNEL, dimension: int = 1, where: str = "kernel"
+    ) -> Kernel:
         """A normalised kernel.
 
         Args:

@@ -31,7 +31,7 @@ class Periodogram:
     power: Array
 
     @staticmethod
-    def of(measurements: Measurements, with_laplacians: bool = False) -> "Periodogram":
+    def of(measurements: Measurements, with_laplacians: bool = False) -> Periodogram:
         measurements.require_usable()
         channels, (length, count) = [measurements.values], measurements.values.shape
         if with_laplacians and measurements.laplacians is not None:
@@ -71,7 +71,7 @@ class Likelihood:
     periodogram: Periodogram
 
     @staticmethod
-    def of(measurements: Measurements) -> "Likelihood":
+    def of(measurements: Measurements) -> Likelihood:
         return Likelihood(measurements, Periodogram.of(measurements))
 
     def __call__(self, theta: float, sigma: float | None = None) -> float:

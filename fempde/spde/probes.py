@@ -38,7 +38,7 @@ class Design:
 
     def place(
         self, bounds: Array, periodic: tuple[bool, ...] = (), room: Room | None = None
-    ) -> "Probes":
+    ) -> Probes:
         """The probes in a box, given as (dimension, 2), or in the part of it that has `room`."""
         kernel = Kernel.of(self.kernel, len(bounds))
         periods = np.ptp(bounds, axis=1) * (periodic or 0)
@@ -140,7 +140,7 @@ def as_points(given: ArrayLike, dimension: int, name: str) -> Array:
     wanted = InputError(f"{name} must list positions, each of {dimension} finite coordinate(s).")
     try:
         points = np.array(given, dtype=float, ndmin=1)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise wanted from None
     if points.ndim == 1:
         points = points[:, None] if dimension == 1 else points[None]

@@ -173,7 +173,7 @@ class Sampled:
         return variances * decrements * (2 - decrements)
 
     @property
-    def _neighbours(self) -> list["Sampled"]:
+    def _neighbours(self) -> list[Sampled]:
         return [replace(self, step=step) for step in self.step * np.exp([_NUDGE, -_NUDGE])]
 
     @property

@@ -72,7 +72,7 @@ class WaveletPrior:
         """e_j(u), with j along the last axis."""
         return np.stack([np.interp(u, self.knots, e, left=0, right=0) for e in self.table.T], -1)
 
-    def function(self, coefficients: Array) -> "Tabulated":
+    def function(self, coefficients: Array) -> Tabulated:
         """The f that has these `coefficients`."""
         return Tabulated(self.knots, self.table @ coefficients)
 

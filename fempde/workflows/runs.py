@@ -1,5 +1,7 @@
 """One run or several, as `fit` and `Posterior` take them."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -58,7 +58,7 @@ def test_the_environment_is_locked_as_nfs_requires(tmp_path, monkeypatch):
 
 def test_pip_and_conda_are_given_the_same_bounds():
     text = (ROOT / "environment.yml").read_text()
-    text = text.replace("matplotlib-base", "matplotlib").replace("python-gmsh", "gmsh")
+    text = text.replace("python-gmsh", "gmsh")
     bounded = {"".join(each) for each in re.findall(r"- (\S+) (>=\S+)", text)}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert bounded == set(project["dependencies"])

@@ -23,7 +23,7 @@ def test_the_constants_match_the_table(name, dimension):
     kernel = Kernel.of(name, dimension)
     constants, sampled = variance_constants(kernel), Sampled(kernel.law, 0.01)
     found = (kernel.law.kappa, *vars(constants).values(), sampled.efficient_variance())
-    assert found == pytest.approx(TABLE[name, dimension], rel=2e-4)
+    assert found == tuple(each and pytest.approx(each, rel=2e-4) for each in TABLE[name, dimension])
 
 
 @pytest.mark.parametrize(("name", "dimension"), [*TABLE, *OTHERS])
