@@ -18,7 +18,7 @@ class Ranks:
     def join(self) -> None:
         if (world := launched_world()) is not None:
             # A channel of its own, since healthy ranks may be inside any collective call.
-            self._comm = world.Dup()
+            self._world, self._comm = world, world.Dup()
             self.rank, self.size = self._comm.rank, self._comm.size
         if self.size > 1:
             # PETSc starts collectively at import, which would hang if the lead rank came first.
@@ -43,7 +43,8 @@ class Ranks:
         print(f"{message}\n(on rank {self.rank} of {self.size})", file=sys.stderr, flush=True)
         time.sleep(0.1)  # an abort can overtake the output on its way to mpirun
         discard(sys.stderr.fileno())
-        self._comm.Abort(status)
+        # On any other communicator, mpirun may report the signal that ended the other ranks.
+        self._world.Abort(status)
 
 
 def discard(descriptor: int) -> None:
