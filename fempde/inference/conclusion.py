@@ -26,6 +26,8 @@ CAUSE = 1
 RANKS = {"wild readings": 0, "constant f": 0, "prior": 0, "noise": 2, "drift": 2, "room": 2}
 NOTABLE_WIDENING = 0.09  # of a target's variance
 WIDENED = {
+    "boundary": "The estimate leans on how the boundary is taken to vary between the sensors. That "
+    "has widened the interval: more sensors near the boundary would narrow it.",
     "timing": "The boundary jumps between two readings. Not knowing just when has widened the "
     "interval: readings closer in time would narrow it.",
     "disagreement": "Parts of the readings disagree on the estimate by more than their noise "

@@ -18,7 +18,7 @@ from fempde.bayes.sampler import Sampler
 from fempde.bayes.transport import Transported
 from fempde.inference.curves import Curves
 from fempde.inference.estimate import MapEstimate
-from fempde.inference.freeing import roughness_bias
+from fempde.inference.freeing import boundary_bias, roughness_bias
 from fempde.inference.identifiability import identifiability
 from fempde.inference.optimiser import valley_heights
 from fempde.inference.surrogate import Surrogate, checked_surrogate, worth_reducing
@@ -42,7 +42,7 @@ class Draws:
     doubts: tuple[str, ...]
     bias: Array  # of a surrogate for the full model, in sd of each target
     widening: dict[str, Array]  # further variances of their coordinates, by cause
-    roughness: Array  # the bias in their coordinates from the prior's rough f
+    roughness: Array  # the bias in their coordinates from the priors on f and on a boundary
     diagnostics: Diagnostics | None = None
     acceptance: float | None = None
     failures: int = 0
@@ -56,8 +56,8 @@ class Drawer:
         """`many` says that enough gradients are to come to repay a surrogate."""
         self.estimate, self.model, self._saved = estimate, estimate.model, saved
         self._curves = Curves.of(estimate, saved["responses"] if saved else None)
-        self.widening = saved["widening"] if saved else widening(estimate)
-        self._roughness = saved["roughness"] if saved else 0 * estimate.sd
+        self._roughness = saved["roughness"] if saved else boundary_bias(estimate)
+        self.widening = saved["widening"] if saved else widening(estimate, self._roughness)
         self._guide: Quadratic | None = None  # the guide's
         self._full = estimate.likelihood.condensed(estimate.x) if many else estimate.likelihood
         self._aim_at(self._full)
@@ -202,7 +202,7 @@ class Drawer:
         moved, used = recentre(misfit, at, self.model.prior.mean, variance, rng, self.model.groups)
         found = self.estimate.translated(moved)
         exact = self._surrogate or self._full
-        self._roughness = roughness_bias(self.estimate, found, exact.misfit, seed)
+        self._roughness = self._roughness + roughness_bias(self.estimate, found, exact.misfit, seed)
         return found, used
 
 

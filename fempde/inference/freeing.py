@@ -1,4 +1,4 @@
-"""The directions of f along which its prior biases the targets.
+"""How the priors on f and on an inferred boundary bias the targets.
 
 The prior shrinks f, and the part of that error along the least favourable direction goes straight
 into D: the theorem's no-bias condition, failing at a finite n. With C the posterior's covariance
@@ -7,7 +7,7 @@ and V the prior's, that direction is g = C[F, D], and V gains FREEDOM^2 g g^T/(g
 
 import numpy as np
 
-from fempde.arrays import Array
+from fempde.arrays import Array, Mask
 from fempde.bayes.descent import Misfit
 from fempde.bayes.gaussian import Quadratic
 from fempde.inference.estimate import MapEstimate
@@ -46,22 +46,36 @@ def roughness_bias(estimate: MapEstimate, recentred: Quadratic, misfit: Misfit, 
         return 0 * estimate.sd
     law, model = estimate.linear.law, estimate.model
     shift = law.about(recentred, model.prior.mean, estimate.variance).mean - law.mean
-    shift -= _shift_from_inputs(estimate, misfit, generator(seed, 7))
+    # The many coefficients of inferred inputs bias the mode, and averaging over them undoes that.
+    inputs = np.any([model.mask(r, run.inputs) for r, run in enumerate(model.runs)], axis=0)
+    shift -= _shift_from(inputs, estimate, misfit, generator(seed, 7))
     return SMOOTH_SHARE * np.clip(shift[model.watched], -estimate.sd, estimate.sd)
 
 
-def _shift_from_inputs(estimate: MapEstimate, misfit: Misfit, rng: np.random.Generator) -> Array:
-    """The part that comes of averaging over an inferred start and boundary.
+def boundary_bias(estimate: MapEstimate) -> Array:
+    """What the prior on an inferred boundary in 2D or 3D adds to the targets' coordinates.
 
-    At the mode their many coefficients fit the noise, and this undoes the bias of that.
+    It pulls the mode off, and if the truth is like the prior, averaging over the boundary pulls as
+    much back. Between few sensors the prior is mostly a guess, and the two need not cancel.
     """
+    model, law = estimate.model, estimate.linear.law
+    shaped = np.zeros(len(estimate.x), bool)
+    for r, run in enumerate(model.runs):
+        if run.experiment.domain.dimension > 1:
+            shaped |= model.mask(r, run.places["boundary"])
+    pull = ((model.prior.mean - law.mean) / estimate.variance * shaped) @ estimate.columns
+    back = _shift_from(shaped, estimate, estimate.likelihood.misfit, generator(0, 7))
+    return np.clip(pull + back[model.watched], -estimate.sd, estimate.sd)
+
+
+def _shift_from(
+    some: Mask, estimate: MapEstimate, misfit: Misfit, rng: np.random.Generator
+) -> Array:
+    """From the mode, on averaging over some coordinates."""
     model, x = estimate.model, estimate.x
-    inputs = np.any([model.mask(r, run.inputs) for r, run in enumerate(model.runs)], axis=0)
-    if not inputs.any():
+    if not some.any():
         return 0 * x
     steps = np.zeros((PAIRS, len(x)))
-    steps[:, inputs] = (
-        rng.standard_normal((PAIRS, inputs.sum())) @ estimate.without(~inputs, x).root.T
-    )
+    steps[:, some] = rng.standard_normal((PAIRS, some.sum())) @ estimate.without(~some, x).root.T
     centre, *around = model.groups.map(lambda at: misfit(at)[1], [x, *(x + steps), *(x - steps)])
     return estimate.law.solve(centre - np.mean(around, axis=0))

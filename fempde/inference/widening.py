@@ -17,12 +17,12 @@ PARTS_OF_DOMAIN = 32
 SIGNIFICANT = 0.005
 
 
-def widening(estimate: MapEstimate) -> dict[str, Array]:
-    """By their cause."""
+def widening(estimate: MapEstimate, boundary_bias: Array) -> dict[str, Array]:
+    """By their cause. That bias is taken off, but is known no better than its own size."""
     runs, causes = range(len(estimate.runs)), {"timing": _timing, "disagreement": _disagreement}
     if not estimate.model.targets:
         return {}
-    return {
+    return {"boundary": boundary_bias**2} | {
         name: sum(cause(estimate, r) for r in runs) + 0 * estimate.sd
         for name, cause in causes.items()
     }

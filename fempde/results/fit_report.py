@@ -27,6 +27,7 @@ _SOURCES = {
     "lags": "sensors' lags",
     "positions": "sensors' positions",
     "the equation": "departures from the equation",
+    "boundary": "the boundary between the sensors",
     "timing": "timing of a jump",
     "disagreement": "disagreement within the readings",
     "mesh": "bias from the mesh",
