@@ -79,6 +79,9 @@ def _homes(readings: Observations) -> Indices:
     merge = sp.csr_array((np.ones(len(small)), (large, small))).sign()
     power = merge @ (np.vecdot(even, odd) / sizes)
     lost = power - np.vecdot(merge @ even, merge @ odd) / (merge @ sizes)
+    # One blank pixel costs a bin its whole mean, so where there are many the bins stay small.
+    gappy = (merge @ (counts < sizes[:, None]) > 0).mean(axis=1) > LOST_POWER
+    lost[gappy] = np.inf
     order, merged = np.argsort(lost), np.zeros(len(lost), bool)
     merged[order] = np.cumsum(lost[order]) < LOST_POWER * power.sum()
     merged &= power.sum() > 0

@@ -116,6 +116,19 @@ def test_bins_are_small_at_a_sharp_spot_and_large_elsewhere(rng):
     assert not (same != bins).nnz
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("frames", [1, 2, 3, 20])
+def test_blank_pixels_cost_merged_bins_no_more_than_small_ones(frames, rng):
+    points, times = lattice(midpoints(128), 2), 1.0 + np.arange(frames)
+    values = np.exp(-times[:, None] / 10) * np.cos(3 * points[:, 0])
+    values[rng.random(values.shape) < 0.03 * (points[:, 1] < 0.5)] = np.nan
+    means, bins = binned(Observations.from_arrays(times, points, values))
+    kept = np.diff(bins.indptr)[means.sensor_index].sum()
+    whole = np.isfinite(values.reshape(frames, 64, 2, 64, 2)).all(axis=(2, 4))
+    assert kept >= 4 * whole.sum()
+    assert frames < 20 or len(means.sensors) < 3000
+
+
 @pytest.mark.parametrize("own_sd", [False, True])
 def test_bins_are_weighted_means_of_neighbours_and_keep_all_the_precision(own_sd, rng):
     points = lattice(midpoints(100), 2)
